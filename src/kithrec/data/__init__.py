@@ -1,0 +1,1 @@
+"""Tables, ids, features and the Dataset that joins them."""

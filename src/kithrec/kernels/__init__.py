@@ -1,0 +1,1 @@
+"""Numba functions over plain arrays, and the runner that spreads them over threads."""
