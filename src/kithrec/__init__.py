@@ -1,1 +1,36 @@
 """Recommendations from what people liked, what items are made of, and whom people trust."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kithrec.errors import InputError
+from kithrec.models.registry import MODELS
+
+if TYPE_CHECKING:
+    from kithrec.data.dataset import Dataset as Dataset
+
+__version__ = "0.1.0"
+
+# Everything is imported on first use, so that the command starts without Numba.
+_HOMES = {
+    "Dataset": "data.dataset",
+    "Source": "data.tables",
+    "community": "data.community",
+    "Model": "models.base",
+    "load": "models.base",
+    "Visitor": "models.audience",
+    "evaluate": "evaluation",
+    "tune": "evaluation",
+} | {path.rpartition(".")[2]: f"models.{path.rpartition('.')[0]}" for path in MODELS.values()}
+
+__all__ = ["InputError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kithrec' has no attribute {name!r}")
+    return getattr(import_module(f"kithrec.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,151 @@
+"""Joins tables into a Dataset."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kithrec.data import entries
+from kithrec.data.dataset import Dataset, Origin
+from kithrec.data.ids import Fingerprints, Ids
+from kithrec.data.meaning import settle
+from kithrec.data.rows import Rows
+from kithrec.data.side import Side
+from kithrec.data.tables import Source, Table, TableLike, parse_time, read_interactions, read_side, read_trust
+from kithrec.errors import InputError, require
+from kithrec.progress import log
+
+
+def assemble(
+    interactions: Sequence[TableLike],
+    sides: dict[str, TableLike | None],
+    options: dict[str, Any],
+    now: str | float | datetime | None,
+    like: Dataset | None,
+) -> Dataset:
+    require(bool(interactions), "give at least one table of interactions")
+    nobody = Side.of(Ids.of(pl.Series(dtype=pl.String)))
+    data = Dataset(nobody, nobody, Rows.empty(0), Rows.empty(0), options=_merged(options, like))
+    data.context_columns = data.options.get("context", [])
+    if like is not None:
+        data.forgotten = Fingerprints(like.forgotten.packed().ordered.copy())
+
+    tables = [
+        _admit(
+            data,
+            "interactions",
+            read_interactions(as_before(source, like, "interactions", place), data.context_columns),
+        )
+        for place, source in enumerate(interactions)
+    ]
+    rows = _stacked(data, tables)
+    users, items = [rows["user"].unique().cast(pl.String)], [rows["item"].unique().cast(pl.String)]
+    trust = people = catalogue = None
+    if (source := sides["trust"]) is not None:
+        trust = _admit(data, "trust", read_trust(as_before(source, like, "trust")))
+        users.append(_linked_ids(trust, users[0]))
+    if (source := sides["users"]) is not None:
+        people = _admit(data, "users", read_side(as_before(source, like, "users"), "user", pl.concat(users).unique()))
+        users.append(people.frame["user"].cast(pl.String))
+    if (source := sides["items"]) is not None:
+        catalogue = _admit(data, "items", read_side(as_before(source, like, "items"), "item", items[0]))
+        items.append(catalogue.frame["item"].cast(pl.String))
+
+    data.users, data.items = Side.of(Ids.of(pl.concat(users)), people), Side.of(Ids.of(pl.concat(items)), catalogue)
+    data.history, data.trusts = _history(data, rows), _trusts(data, trust)
+    if like is not None and (catalogue is None or "available" not in catalogue.frame):
+        hidden = data.items.ids.codes(like.items.ids.texts.take(np.flatnonzero(~like.items.available)))
+        data.items.available[hidden[hidden >= 0]] = False
+    for note in data.notes:
+        log.warning(note)
+    warned = len(data.notes)
+    settle(data, None if now is None else parse_time(now))
+    for note in data.notes[warned:]:
+        log.info(note)
+    return data
+
+
+def as_before(source: TableLike, like: Dataset | None, table: str, place: int = 0) -> TableLike:
+    """The source with the options that this table had in earlier data, unless it brings its own."""
+    earlier = [origin.options for origin in like.origins if origin.table == table] if like else []
+    if isinstance(source, Source) or not earlier:
+        return source
+    return Source(source, **earlier[min(place, len(earlier) - 1)])
+
+
+def _merged(options: dict[str, Any], like: Dataset | None) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None and value != ()}
+    for name in given.keys() & {"context", "seen"}:
+        given[name] = given[name].split(",") if isinstance(given[name], str) else list(given[name])
+    return (like.options if like else {}) | given
+
+
+def _admit(data: Dataset, kind: str, table: Table) -> Table:
+    """Records how the table was read, and leaves out whoever was forgotten."""
+    data.origins.append(Origin(kind, table.name, table.frame.height, table.options, table.roles, table.ignored))
+    data.notes += table.notes
+    kept = entries.without_forgotten(data, table.frame)
+    if dropped := table.frame.height - kept.height:
+        data.notes.append(f"{table.name}: left out {dropped:,} rows of forgotten users.")
+    return replace(table, frame=kept)
+
+
+def _stacked(data: Dataset, tables: list[Table]) -> pl.DataFrame:
+    frames = [table.frame for table in tables]
+    rows = pl.concat(frames, how="diagonal_relaxed")
+    require(rows.height > 0, f"{', '.join(table.name for table in tables)}: there are no interactions")
+    # Ratings replace themselves, so only other rows could count twice if the same file came as an update.
+    repeatable = [entries.batch_print(frame) for frame in frames if "rating" not in frame or "action" in frame]
+    data.batches = Fingerprints(np.unique(np.array(repeatable, np.uint64)))
+    fresh, prints = entries.uncounted(data, rows)
+    data.events = Fingerprints(np.sort(prints))
+    if repeated := rows.height - fresh.height:
+        data.notes.append(f"Left out {repeated:,} rows that repeat an event id.")
+    return fresh
+
+
+def _linked_ids(trust: Table, active: pl.Series) -> pl.Series:
+    linked = pl.concat([trust.frame[end].unique().cast(pl.String) for end in ("truster", "trustee")])
+    if len(linked) and not linked.is_in(active.implode()).any():
+        ours, theirs = (", ".join(map(repr, ids.unique().sort().head(3))) for ids in (linked, active))
+        raise InputError(
+            f"{trust.name}: no id matches a user. It has ids such as {ours}; the interactions have {theirs}"
+        )
+    return linked
+
+
+def _history(data: Dataset, rows: pl.DataFrame) -> Rows:
+    names = [name for name in entries.COLUMNS if name in rows and rows[name].null_count() < rows.height]
+    if "action" in names:
+        data.actions = sorted(rows["action"].drop_nulls().unique())
+        require(len(data.actions) <= 100, f"there are {len(data.actions):,} kinds of action: is the column misnamed?")
+    if data.context_columns:
+        names.append("context")
+        entries.learn_contexts(data, rows)
+    users, items = data.users.ids.codes(rows["user"]), data.items.ids.codes(rows["item"])
+    columns = entries.history_columns(data, rows, names)
+    history = Rows.group(users, len(data.users), items, columns, len(data.items))
+    if "rating" in history:
+        stays, replaced = entries.keep_latest_ratings(history)
+        if replaced:
+            data.notes.append(f"Left out {replaced:,} ratings that the same user later gave again.")
+            return history.filter(stays)
+    return history
+
+
+def _trusts(data: Dataset, trust: Table | None) -> Rows:
+    count = len(data.users)
+    if trust is None:
+        return Rows.empty(count, weight=np.float32)
+    frame = trust.frame
+    data.full_trust = float(entries.numbers(frame, "weight", np.float64, 1).max(initial=1))
+    if data.full_trust > 1:
+        data.notes.append(f"{trust.name}: weights were divided by the largest, {data.full_trust:g}.")
+    trusters, trustees = data.users.ids.codes(frame["truster"]), data.users.ids.codes(frame["trustee"])
+    links = Rows.group(trusters, count, trustees, entries.link_columns(data, frame, "time" in frame), count)
+    stays, notes = entries.standing_links(links, np.arange(count))
+    data.notes += [f"{trust.name}: {note}" for note in notes]
+    return links.filter(stays)

@@ -1,0 +1,191 @@
+"""Changes a Dataset in place, at a cost that follows the change and not the data."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from kithrec.data import entries
+from kithrec.data.arrays import pair_keys
+from kithrec.data.dataset import Dataset
+from kithrec.data.meaning import horizon
+from kithrec.data.rows import Rows
+from kithrec.data.side import Side
+from kithrec.kernels.jit import Array
+
+NOBODY = np.empty(0, np.int32)
+LIGHT = 200  # A row is worth solving again once a 200th of it has changed.
+
+
+@dataclass
+class Changes:
+    """What an update touched, as sorted int32 codes. The Dataset already shows it."""
+
+    users: Array = field(default_factory=lambda: NOBODY)
+    items: Array = field(default_factory=lambda: NOBODY)
+    movable: Array = field(default_factory=lambda: NOBODY)  # Those items that are new, redescribed or little known.
+    joined: list[tuple[Array, Rows]] = field(default_factory=list)  # User codes, and the history that they gained.
+    left: list[tuple[Array, Rows]] = field(default_factory=list)  # The same for what they lost.
+
+    def __bool__(self) -> bool:
+        return bool(len(self.users) or len(self.items))
+
+    def touch(self, users: Array = NOBODY, items: Array = NOBODY, movable: Array | None = None) -> None:
+        if len(users):
+            self.users = _union(self.users, users)
+        if len(items):
+            self.items = _union(self.items, items)
+            self.movable = _union(self.movable, items if movable is None else movable)
+
+
+class Editor:
+    """Applies checked frames, in the readers' canonical form, and gathers the changes."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data, self.changes, self.notes = data, Changes(), list[str]()
+        # Both transposes must exist before their relations change.
+        self._raters, self._trusters = data.raters, data.trusters
+
+    def describe(self, role: str, frame: pl.DataFrame) -> int:
+        """Adds users or items, or overwrites their columns. Returns how many changed."""
+        side = self._side(role)
+        count = len(side)
+        codes = self._codes(role, frame[role])
+        names = [name for name in side.kinds if name in frame]
+        before, shown = [side.column(name, codes) for name in names], side.available[codes]
+        side.set(codes, frame)
+        differs = codes >= count
+        for name, old in zip(names, before, strict=True):
+            differs |= side.column(name, codes).ne_missing(old).to_numpy()
+        self.changes.touch(**{f"{role}s": codes[differs]})
+        return int((differs | (shown != side.available[codes])).sum())
+
+    def interact(self, frame: pl.DataFrame) -> int:
+        """Adds interactions. Returns how many entries are new."""
+        data = self.data
+        entries.learn_contexts(data, frame)
+        columns = entries.history_columns(data, frame, list(data.history.columns))
+        users, new, old, merged = self._merged(data.history, "item", frame["user"], frame["item"], columns)
+        stays = np.ones(len(merged.index), bool)
+        if data.rated:
+            stays, _ = entries.keep_latest_ratings(merged)
+            stays = self._without_echoes(merged, new, stays)
+        if data.timed:
+            self._advance(merged["time"], new)
+        return self._rewrite(data.history, users, merged, new, stays, old)
+
+    def link(self, frame: pl.DataFrame) -> int:
+        """Adds or reweighs links. One of distrust removes the link that stood. Returns how many changed."""
+        data = self.data
+        columns = entries.link_columns(data, frame, "time" in data.trusts)
+        users, new, old, merged = self._merged(data.trusts, "user", frame["truster"], frame["trustee"], columns)
+        stays, notes = entries.standing_links(merged, users, new)
+        self.notes += notes
+        stays = self._without_echoes(merged, new, stays)
+        return self._rewrite(data.trusts, users, merged, new, stays, old)
+
+    def remove(self, frame: pl.DataFrame) -> int:
+        """Removes all that stands between each user and item, or each truster and trustee. Returns how many went."""
+        data = self.data
+        links = "truster" in frame
+        relation, others = (data.trusts, data.users) if links else (data.history, data.items)
+        owner, other = ("truster", "trustee") if links else ("user", "item")
+        return self._drop(relation, data.users.ids.codes(frame[owner]), others.ids.codes(frame[other]))
+
+    def erase(self, users: Array) -> None:
+        """Removes these users: their history, links in both directions, columns and ids."""
+        data = self.data
+        for relation in (data.history, data.trusts):
+            own = relation.select(users).packed()
+            self._drop(relation, users[own.owners()], own.index)
+        followers = self._trusters.select(users).packed()
+        self._drop(data.trusts, followers.index, users[followers.owners()])
+        data.users.erase(users)
+        self.changes.touch(users=users)
+
+    def _side(self, role: str) -> Side:
+        return self.data.users if role == "user" else self.data.items
+
+    def _codes(self, role: str, ids: pl.Series) -> Array:
+        side = self._side(role)
+        count = len(side)
+        codes = side.add(ids)
+        if len(side) > count:
+            for rows in (self.data.history, self.data.trusts, self._trusters) if role == "user" else (self._raters,):
+                rows.grow(len(side))
+            self.changes.touch(**{f"{role}s": np.arange(count, len(side))})
+        return codes
+
+    def _merged(
+        self, relation: Rows, role: str, owners: pl.Series, others: pl.Series, columns: dict[str, Array]
+    ) -> tuple[Array, Array, Rows, Rows]:
+        """The owners' codes, which entries are new, their rows as they were, and with the new entries sorted in."""
+        users, places = np.unique(self._codes("user", owners), return_inverse=True)
+        index = self._codes(role, others)
+        old = relation.select(users).packed()
+        places, index = np.append(old.owners(), places), np.append(old.index, index)
+        order = np.argsort(pair_keys(places, index), kind="stable")
+        joined = {name: np.concatenate((old[name], column))[order] for name, column in columns.items()}
+        return users, order >= len(old.index), old, Rows.group(places[order], len(users), index[order], joined)
+
+    @staticmethod
+    def _without_echoes(merged: Rows, new: Array, stays: Array) -> Array:
+        """Where a new entry replaces an old one that says the same, the old one stays instead."""
+        owners = merged.owners()
+        for later in np.flatnonzero(new & stays & (np.diff(pair_keys(owners, merged.index), prepend=-1) == 0)):
+            earlier = later - 1
+            while earlier >= 0 and (owners[earlier], merged.index[earlier]) == (owners[later], merged.index[later]):
+                same = (
+                    np.array_equal(column[earlier], column[later]) or (name == "time" and np.isnan(column[later]))
+                    for name, column in merged.columns.items()
+                )
+                if not new[earlier] and not stays[earlier] and all(same):
+                    stays[earlier], stays[later] = True, False
+                    break
+                earlier -= 1
+        return stays
+
+    def _advance(self, times: Array, new: Array) -> None:
+        """Moves `now` up to the new rows, unless they are implausibly late. A new row without a time is of now."""
+        data = self.data
+        data.now = float(times[new & (times <= data.now + horizon(data.span))].max(initial=data.now))
+        times[new & np.isnan(times)] = data.now
+
+    def _drop(self, relation: Rows, owners: Array, others: Array) -> int:
+        known = (owners >= 0) & (others >= 0)
+        users = np.unique(owners[known])
+        old = relation.select(users).packed()
+        gone = np.isin(pair_keys(users[old.owners()], old.index), pair_keys(owners[known], others[known]))
+        return self._rewrite(relation, users, old, np.zeros(len(gone), bool), ~gone, old)
+
+    def _rewrite(self, relation: Rows, users: Array, merged: Rows, new: Array, stays: Array, old: Rows) -> int:
+        """Stores the entries that stay, keeps the transpose in step, and counts the pairs that changed."""
+        keys, altered = pair_keys(users[merged.owners()], merged.index), new == stays
+        if not altered.any():
+            return 0
+        # An altered pair leaves the transpose whole and joins it again. So a new pair does not read its item's row.
+        redone = np.isin(keys, keys[altered])
+        left, joined = old.filter(redone[~new]), merged.filter(redone & stays)
+        is_history = relation is self.data.history
+        transpose = self._raters if is_history else self._trusters
+        relation.replace(users, merged.filter(stays))
+        if len(left.index):
+            targets = np.unique(left.index)
+            mirror = transpose.select(targets).packed()
+            leaving = np.isin(pair_keys(mirror.index, targets[mirror.owners()]), keys[redone])
+            transpose.replace(targets, mirror.filter(~leaving))
+        targets, places = np.unique(joined.index, return_inverse=True)
+        transpose.append(targets, Rows.group(places, len(targets), users[joined.owners()], joined.columns))
+
+        owners, (others, counts) = keys[altered] >> 32, np.unique(merged.index[altered], return_counts=True)
+        if is_history:
+            self.changes.touch(owners, others, others[transpose.select(others).sizes <= LIGHT * counts])
+            self.changes.left.append((users, left))
+            self.changes.joined.append((users, joined))
+        else:
+            self.changes.touch(np.append(owners, others))
+        return int(max((altered & new).sum(), (altered & ~new).sum()))
+
+
+def _union(codes: Array, more: Array) -> Array:
+    return np.unique(np.concatenate((codes, more))).astype(np.int32)

@@ -1,0 +1,169 @@
+"""Ragged rows: the one shape of histories, links, features and texts.
+
+A changed row moves to the end of the flat arrays and leaves a gap. So a base that is mapped from a file stays as
+it is, the tail is the overlay, and kernels read both alike through `spans`.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kithrec.data.arrays import grown, rows_of
+from kithrec.kernels import sparse
+from kithrec.kernels.jit import Array
+from kithrec.kernels.runner import Blocks, cut, run
+
+
+def spans_of(sizes: Array) -> Array:
+    """The spans of rows that follow each other without gaps."""
+    spans = np.empty((len(sizes), 2), np.int64)
+    spans[:, 1] = np.cumsum(sizes)
+    spans[:, 0] = spans[:, 1] - sizes
+    return spans
+
+
+def sorted_by(keys: Array, count: int, visit: Array | None = None) -> tuple[Array, Array]:
+    """A stable order by keys in range(count), starting from the order `visit`, and the size of each key."""
+    ends, order = np.zeros(count, np.int64), np.empty(len(keys), np.int64)
+    sparse.sort_by_key(np.require(keys, np.int32, "CW"), np.arange(len(keys)) if visit is None else visit, ends, order)
+    return order, np.diff(ends, prepend=0)
+
+
+@dataclass
+class Rows:
+    """Row r is the entries spans[r, 0]:spans[r, 1] of `index` and of each column.
+
+    Rows are *packed* when they lie in order without gaps, as they do until they are selected or changed. Only
+    then do the flat arrays line up with `owners()`.
+    """
+
+    spans: Array
+    index: Array
+    columns: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def empty(cls, count: int, **dtypes: type) -> "Rows":
+        columns: dict[str, Array] = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
+        return cls(np.zeros((count, 2), np.int64), np.empty(0, np.int32), columns)
+
+    @classmethod
+    def group(cls, owners: Array, count: int, index: Array, columns: dict[str, Array], width: int = 0) -> "Rows":
+        """Groups entries by owner, in their given order. With a `width`, each row is sorted by index first."""
+        order, sizes = sorted_by(owners, count, sorted_by(index, width)[0] if width else None)
+        return cls(spans_of(sizes), index.astype(np.int32, copy=False), columns)._entries(order, sizes)
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, column: str) -> Array:
+        return self.columns[column]
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns
+
+    @property
+    def sizes(self) -> Array:
+        return self.spans[:, 1] - self.spans[:, 0]
+
+    def span(self, row: int) -> slice:
+        return slice(*self.spans[row])
+
+    def blocks(self, grain: int = 20_000) -> Blocks:
+        return cut(self.sizes + 2, grain)
+
+    def owners(self) -> Array:
+        """The row of each entry, in the order of `packed()`."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+
+    def positions(self) -> Array:
+        """Where each entry lies in the flat arrays, in the order of `packed()`."""
+        sizes = self.sizes
+        return np.repeat(self.spans[:, 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+    def select(self, rows: Array) -> "Rows":
+        """A view of these rows, which copies no entries. The code -1 is an empty row."""
+        return Rows(rows_of(self.spans, rows), self.index, self.columns)
+
+    def packed(self) -> "Rows":
+        edges = np.concatenate(([0], self.spans.ravel(), [len(self.index)]))
+        return self if (edges[::2] == edges[1::2]).all() else self._entries(self.positions(), self.sizes)
+
+    def filter(self, keep: Array) -> "Rows":
+        """The entries of packed rows where `keep` is true."""
+        kept = np.flatnonzero(keep)
+        return self._entries(kept, np.diff(np.searchsorted(kept, self.spans[:, 1]), prepend=0))
+
+    def only(self, *names: str, **columns: Array) -> "Rows":
+        """The same entries with just the named columns, and these new ones."""
+        return Rows(self.spans, self.index, {name: self[name] for name in names} | columns)
+
+    def transposed(self, width: int) -> "Rows":
+        packed = self.packed()
+        return Rows.group(packed.index, width, packed.owners(), packed.columns)
+
+    def times(self, column: str, dense: Array, out: Array | None = None) -> Array:
+        """The product of this sparse matrix and a dense one."""
+        out = np.empty((len(self), dense.shape[1]), dense.dtype) if out is None else out
+        run(sparse.multiply, self.blocks(), self.spans, self.index, self[column], dense, out)
+        return out
+
+    def matrix(self, width: int, column: str | None = None) -> Any:
+        """As a SciPy CSR array, of ones unless a column is named."""
+        from scipy.sparse import csr_array
+
+        packed = self.packed()
+        values = packed[column] if column else np.ones(len(packed.index), np.float32)
+        return csr_array((values, packed.index, np.append(0, packed.spans[:, 1])), (len(self), width), copy=True)
+
+    def grow(self, count: int) -> None:
+        """Adds empty rows until there are `count`."""
+        self.spans = grown(self.spans, count)
+
+    def replace(self, rows: Array, new: "Rows") -> None:
+        """Sets each of these distinct rows to its row in `new`."""
+        self.spans[rows, 1] = self.spans[rows, 0]
+        self.append(rows, new)
+
+    def append(self, rows: Array, new: "Rows") -> None:
+        """Adds each row of `new` at the end of its row among these distinct ones."""
+        self._make_room(rows, new.sizes)
+        ends = self.spans[rows, 1]
+        self._copy(new, np.column_stack((ends, ends + new.sizes)))
+        self.spans[rows, 1] = ends + new.sizes
+
+    @cached_property
+    def _limits(self) -> Array:
+        """How far each moved row may grow where it is."""
+        return np.zeros(len(self), np.int64)
+
+    def _make_room(self, rows: Array, extra: Array) -> None:
+        self._limits = grown(self._limits, len(self))
+        cramped = (extra > 0) & (self.spans[rows, 1] + extra > self._limits[rows])
+        if not cramped.any():
+            return
+        rows, old = rows[cramped], self.select(rows[cramped])
+        needed = old.sizes + extra[cramped]
+        room = spans_of(needed + needed // 4 + 4) + len(self.index)
+        self.index = grown(self.index, room[-1, 1])
+        self.columns = {name: grown(column, room[-1, 1]) for name, column in self.columns.items()}
+        self._limits[rows] = room[:, 1]
+        room[:, 1] = room[:, 0] + old.sizes
+        self._copy(old, room)
+        self.spans[rows] = room
+
+    def _copy(self, source: "Rows", spans: Array) -> None:
+        origin: Any
+        target: Any
+        if len(spans) == 1:  # The usual case of a live update, where slices are far quicker.
+            origin, target = source.span(0), slice(*spans[0])
+        else:
+            origin, target = source.positions(), Rows(spans, self.index).positions()
+        self.index[target] = source.index[origin]
+        for name, column in self.columns.items():
+            column[target] = source[name][origin]
+
+    def _entries(self, positions: Array, sizes: Array) -> "Rows":
+        columns = {name: column.take(positions, axis=0) for name, column in self.columns.items()}
+        return Rows(spans_of(sizes), self.index.take(positions), columns)

@@ -1,0 +1,111 @@
+"""Turns what a scorer computes into the frames that users get."""
+
+import numpy as np
+import polars as pl
+
+from kithrec.data import entries
+from kithrec.data.dataset import Dataset
+from kithrec.data.side import Side
+from kithrec.data.tables import Table
+from kithrec.kernels.jit import Array
+from kithrec.models.audience import known_codes
+from kithrec.models.scorer import BASES, HISTORY, Lists, Pairs, People, Reason, Request, Scorer
+from kithrec.progress import log
+
+MOST_NAMED = 3
+_BASES = pl.Series("basis", BASES)
+
+
+def basis_column(basis: Array) -> pl.Series:
+    return pl.Series("basis", [BASES[each] for each in basis.tolist()], pl.String) if len(basis) < 64 else _BASES[basis]
+
+
+def shown_columns(side: Side, codes: Array) -> list[pl.Series]:
+    """The title and the other columns that are only for show. One that shares a name with a result's gets a prefix."""
+    taken = ("user", "rank", "item", "score", "prediction", "basis", "known", "reason", "similarity")
+    names = [name for name, kind in side.kinds.items() if kind == "show"]
+    return [side.column(name, codes).alias(f"shown_{name}" if name in taken else name) for name in names]
+
+
+def lists_frame(
+    data: Dataset, scorer: Scorer, request: Request, names: pl.Series, people: People, lists: Lists, offset: int
+) -> pl.DataFrame:
+    person, place = np.nonzero(lists.items >= 0)
+    items = lists.items[person, place]
+    columns = [
+        names.gather(person).alias("user"),
+        pl.Series("rank", place + (offset + 1)),
+        data.items.ids.texts.take(items).alias("item"),
+        pl.Series("score", lists.scores[person, place]),
+        *shown_columns(data.items, items),
+    ]
+    if scorer.predicts_ratings():
+        pairs = Pairs.of(person, items, request.context)
+        columns.append(pl.Series("prediction", scorer.predict(data, people, pairs)["prediction"]))
+    columns += [basis_column(scorer.basis(data, people)[person]), pl.Series("known", people.codes[person] >= 0)]
+    return pl.DataFrame(columns)
+
+
+def predictions_frame(data: Dataset, scorer: Scorer, table: Table, level: float, median: bool) -> pl.DataFrame:
+    frame = table.frame
+    users, items = known_codes(data.users, "users", frame["user"]), known_codes(data.items, "items", frame["item"])
+    distinct, person = np.unique(users, return_inverse=True)
+    people, context = People.of(data, distinct), entries.context_codes(data, frame)
+    for name, values in entries.context_values(data, frame).items():
+        if len(new := values.filter(context[:, data.context_columns.index(name)] < 0).drop_nulls()):
+            log.warning(f"{len(new):,} rows have a context that the fit did not, such as {new[0]!r}. It adds nothing.")
+    pairs = Pairs(
+        person.astype(np.int32), items, entries.numbers(frame, "time", np.float64, np.nan), context, level, median
+    )
+    item_basis = scorer.item_basis(data, items)
+    basis = np.where(item_basis == HISTORY, scorer.basis(data, people)[person], item_basis)
+    ids = [frame[role].cast(pl.String) for role in ("user", "item")]
+    predicted = [pl.Series(name, values) for name, values in scorer.predict(data, people, pairs).items()]
+    return pl.DataFrame([*ids, *predicted, basis_column(basis), pl.Series("known", (users >= 0) & (items >= 0))])
+
+
+def explanation_frame(
+    data: Dataset, scorer: Scorer, request: Request, name: str, person: People, item: int
+) -> pl.DataFrame:
+    reasons = sorted(scorer.explain(data, person, item, request), key=lambda reason: -reason.contribution)
+    shared = {"user": name, "item": data.items.ids.texts.raw(item).decode()}
+    basis = BASES[scorer.basis(data, person)[0]]
+    rows = [
+        shared
+        | {"source": reason.source, "contribution": reason.contribution, "reason": _phrase(data, reason)}
+        | {"items": data.items.ids.texts.take(np.array(reason.items, np.int32)).to_list()}
+        | {"friends": data.users.ids.texts.take(np.array(reason.users, np.int32)).to_list()}
+        | {"features": [data.items.feature_names[feature] for feature in reason.features], "basis": basis}
+        for reason in reasons
+    ]
+    return pl.DataFrame(rows, schema_overrides=dict.fromkeys(("items", "friends", "features"), pl.List(pl.String)))
+
+
+def reasons_column(data: Dataset, scorer: Scorer, request: Request, people: People, lists: Lists) -> pl.Series:
+    sentences = []
+    for place, items in enumerate(lists.items):
+        person = people.select(np.array([place]))
+        sentences += [
+            sentence(data, scorer.explain(data, person, item, request)) for item in items[items >= 0].tolist()
+        ]
+    return pl.Series("reason", sentences, pl.String)
+
+
+def sentence(data: Dataset, reasons: list[Reason]) -> str:
+    """The one or two strongest parts that speak for the item. A baseline, which every item has, is no reason."""
+    telling = [reason for reason in reasons if reason.source != "baseline" and reason.contribution > 0]
+    telling.sort(key=lambda reason: -reason.contribution)
+    strong = [reason for reason in telling[:2] if reason.contribution >= telling[0].contribution / 10]
+    text = "; ".join(_phrase(data, reason) for reason in strong)
+    return f"Because {text}." if text else "Nothing in particular speaks for it."
+
+
+def _phrase(data: Dataset, reason: Reason) -> str:
+    items, users = (np.array(codes[:MOST_NAMED], np.int32) for codes in (reason.items, reason.users))
+    features = [data.items.feature_names[feature] for feature in reason.features[:MOST_NAMED]]
+    evidence = {"items": data.items.labels(items), "users": data.users.labels(users), "features": features}
+    return reason.phrase.format_map({kind: _listed(list(names)) for kind, names in evidence.items()})
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)

@@ -1,0 +1,302 @@
+"""The contract. A model supplies settings, `learn` and the Scorer that it returns; all the rest is here, once."""
+
+import copy
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import polars as pl
+
+from kithrec import __version__
+from kithrec.data import entries
+from kithrec.data.dataset import Dataset, ratings_in
+from kithrec.data.filters import Where
+from kithrec.data.rows import Rows
+from kithrec.data.tables import TableLike, read_pairs
+from kithrec.data.update import Update, Updated, forget
+from kithrec.errors import InputError, require, unknown
+from kithrec.kernels import runner
+from kithrec.models import answers, likeness, listing, provenance, store
+from kithrec.models.audience import Id, OneOrMany, Visitor, audience, id_series, known_code, one_person
+from kithrec.models.provenance import Report
+from kithrec.models.registry import model_class
+from kithrec.models.scorer import BASES, Request, Scorer
+from kithrec.models.settings import Between, build
+from kithrec.progress import log
+
+S = TypeVar("S")
+
+
+class Model(Generic[S]):
+    """A recommender. Give its settings by name; `seed` and `threads` say how to run it. Threads never change a result."""
+
+    name: ClassVar[str]
+    Settings: type[S]
+    Fitted: ClassVar[type[Scorer]]
+    search_space: ClassVar[Mapping[str, Between | Sequence[Any]]] = {}
+
+    data: Dataset
+    scorer: Scorer
+
+    def __init__(self, *, seed: int = 0, threads: int | None = None, **settings: Any) -> None:
+        require(0 <= seed < 2**63, f"seed must be a whole number from 0 up, not {seed}")
+        require(threads is None or threads >= 1, f"threads must be at least 1, not {threads}")
+        self.settings: S = build(self.Settings, settings)
+        self.seed, self.threads, self.report = seed, threads, Report()
+        self._lock, self._owns_data = threading.RLock(), False
+
+    def __repr__(self) -> str:
+        given = {
+            each.name: value
+            for each in fields(self.Settings)
+            if (value := getattr(self.settings, each.name)) != each.default
+        }  # type: ignore[arg-type]
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def learn(self, data: Dataset) -> Scorer:
+        """The model's own fitting, on packed data, which it must not change. It fills in `self.report`."""
+        raise NotImplementedError
+
+    def ratings(self, data: Dataset) -> Rows:
+        """For `learn`: the ratings by user, or an error for data that has none."""
+        if data.rated and len((ratings := ratings_in(data.history)).index):
+            return ratings
+        raise InputError(f"{self.name} learns from ratings, and the interactions have none. Try ensemble, als or ease")
+
+    def fit(self, data: Dataset | TableLike) -> Self:
+        """Learns from a Dataset, or from one table of interactions."""
+        data = (data if isinstance(data, Dataset) else Dataset.read(data)).packed()
+        require(len(data.history.index) > 0, "there are no interactions to learn from")
+        with self._lock, runner.threads(self.threads), runner.serial_blas():
+            self.report = Report(fitted_at=time.time(), version=__version__)
+            self.scorer, self.data, self._owns_data = self.learn(data), data, False
+            self.report.seconds = time.time() - self.report.fitted_at
+        return self
+
+    def unfitted(self, **settings: Any) -> Self:
+        """A new model with this one's settings, but for those given."""
+        return type(self)(**{"seed": self.seed, "threads": self.threads, **asdict(self.settings), **settings})  # type: ignore[call-overload]
+
+    def refit(self, data: Dataset, *, force: bool = False, **settings: Any) -> Self:
+        """A new model like this one, fitted to `Dataset.read(..., like=model.data)`.
+
+        Unless forced, it is refused if the data is much smaller than before, or the fit validates much worse.
+        """
+        with self._serving() as old:
+            kept = data.forgotten.holds(old.forgotten.packed().ordered).all()
+        require(kept, "this model forgot some users, so read the new data with like=model.data")
+        if not force:
+            provenance.check_size(old, data)
+        model = self.unfitted(**settings).fit(data)
+        if not force:
+            provenance.check_validation(self.report, model.report)
+        return model
+
+    @property
+    def users(self) -> pl.Series:
+        """Every user's id."""
+        with self._serving() as data:
+            return data.users.ids.texts.take().drop_nulls().alias("user")
+
+    @property
+    def items(self) -> pl.Series:
+        """Every item's id."""
+        with self._serving() as data:
+            return data.items.ids.texts.take().alias("item")
+
+    def predict(self, pairs: TableLike, *, level: float = 0.8, median: bool = False) -> pl.DataFrame:
+        """One row for each row of `user` and `item` (and perhaps time and context), in order.
+
+        Models with a posterior add the interval `low` to `high` at this `level`, and can give the `median` in place
+        of the mean. Models that only rank give their score.
+        """
+        require(0 < level < 1, f"level must lie between 0 and 1, not {level}")
+        with self._serving() as data:
+            if isinstance(pairs, list | tuple) and pairs and isinstance(pairs[0], list | tuple):
+                require(all(len(pair) == 2 for pair in pairs), "each pair must be a user and an item")
+                pairs = {role: id_series([pair[side] for pair in pairs]) for side, role in enumerate(("user", "item"))}
+            frame = answers.predictions_frame(data, self.scorer, read_pairs(pairs, data.context_columns), level, median)
+        require("low" in frame or not median, f"{self.name} has no posterior here, so it has no median")
+        return frame
+
+    def recommend(
+        self,
+        users: OneOrMany | Visitor,
+        n: int = 10,
+        *,
+        offset: int = 0,
+        allow: OneOrMany | None = None,
+        deny: OneOrMany | None = None,
+        where: Where | None = None,
+        exclude: TableLike | None = None,
+        keep_seen: bool = False,
+        context: Mapping[str, object] | None = None,
+        diversity: float = 0.0,
+        cap: Mapping[str, int] | None = None,
+        basis: Sequence[str] | None = None,
+        strict: bool = False,
+        reasons: bool = False,
+        cite_actions: bool = False,
+    ) -> pl.DataFrame:
+        """The n best items for each user, best first. An unknown id gets the population's list, with `known` false.
+
+        Args:
+            users: One id, many (`model.users` is all), or a `Visitor`.
+            n: How many items each.
+            offset: How many of the best to skip, for paging.
+            allow: List only these items.
+            deny: Never list these items.
+            where: Conditions on the items table: "year>=2000", ["genres=Drama|War", ...] or {"genres": "Drama"}.
+            exclude: A table of `user` and `item` to leave out, such as what each was already sent.
+            keep_seen: Also list what the user has seen, as for repeat purchases.
+            context: The situation, such as {"company": "children"}.
+            diversity: From 0 to 1, how far to prefer items unlike those above them.
+            cap: The most items for each value of a column, such as {"brand": 2}.
+            basis: Give lists only to those who can be served from one of these.
+            strict: Refuse unknown ids.
+            reasons: Add a sentence to each row.
+            cite_actions: Let reasons name friends for their views and purchases, not only their ratings.
+        """
+        require(n >= 1 and offset >= 0, f"n must be at least 1 and offset at least 0, not {n} and {offset}")
+        require(0 <= diversity <= 1, f"diversity must be from 0 to 1, not {diversity}")
+        with self._serving() as data:
+            names, people = audience(data, users)
+            if strict and not isinstance(users, Visitor) and len(strangers := names.filter(people.codes < 0)):
+                raise InputError(f"unknown users: {len(strangers):,}, such as {strangers[0]!r}")
+            if basis:
+                places = np.flatnonzero(np.isin(self.scorer.basis(data, people), _bases(basis)))
+                names, people = names.gather(places), people.select(places)
+            request = Request(entries.situation(data, context), keep_seen, cite_actions)
+            allowed = listing.allowed_items(data.items, allow, deny, where)
+            excluded = None if exclude is None else listing.excluded_pairs(data, names, exclude)
+            lists = listing.Lister(data, self.scorer, request, allowed, excluded, diversity, cap).lists(
+                people, n, offset
+            )
+            frame = answers.lists_frame(data, self.scorer, request, names, people, lists, offset)
+            return (
+                frame.hstack([answers.reasons_column(data, self.scorer, request, people, lists)]) if reasons else frame
+            )
+
+    def explain(
+        self,
+        user: Id | Visitor,
+        item: Id,
+        *,
+        keep_seen: bool = False,
+        context: Mapping[str, object] | None = None,
+        cite_actions: bool = False,
+    ) -> pl.DataFrame:
+        """The parts that add up to the item's score in the user's list, each with its evidence and in words."""
+        with self._serving() as data:
+            request = Request(entries.situation(data, context), keep_seen, cite_actions)
+            code = known_code(data.items, "item", item)
+            return answers.explanation_frame(data, self.scorer, request, *one_person(data, user), code)
+
+    def similar_items(self, item: Id, n: int = 10, *, by: likeness.By | None = None) -> pl.DataFrame:
+        """The most similar items: by the model's "profile" of them, by "ratings" or by "features"."""
+        require(n >= 1, f"n must be at least 1, not {n}")
+        with self._serving() as data:
+            return likeness.similar_frame(data, self.scorer, "item", item, n, by)
+
+    def similar_users(self, user: Id, n: int = 10, *, by: likeness.By | None = None) -> pl.DataFrame:
+        """The most similar users: by the model's "profile" of them, by "ratings", "friends" or "features"."""
+        require(n >= 1, f"n must be at least 1, not {n}")
+        with self._serving() as data:
+            return likeness.similar_frame(data, self.scorer, "user", user, n, by)
+
+    def profile(self, user: Id | Visitor) -> pl.DataFrame:
+        """The user's taste as a weight on each item feature, highest first."""
+        with self._serving() as data:
+            return likeness.profile_frame(data, self.scorer, *one_person(data, user))
+
+    def update(
+        self,
+        *interactions: TableLike,
+        trust: TableLike | None = None,
+        items: TableLike | None = None,
+        users: TableLike | None = None,
+        remove: TableLike | None = None,
+        untrust: TableLike | None = None,
+    ) -> Updated:
+        """Takes in new rows with no refit. They count in the next answer. If any table is refused, nothing changes.
+
+        `items` and `users` overwrite the columns that they have, `available` among them. `remove` is a table of
+        users and items whose interactions go, and `untrust` one of links that go; both come first.
+        """
+        first = {"remove": remove, "untrust": untrust, "items": items, "users": users, "trust": trust}
+        sources = [(kind, source) for kind, source in first.items() if source is not None]
+        with self._serving() as data:
+            return self.apply(Update.read(data, sources + [("interactions", source) for source in interactions]))
+
+    def apply(self, update: Update) -> Updated:
+        """The second half of `update`, for a caller who must act between checking the tables and applying them."""
+        with self._changing() as data:
+            changes, updated = update.apply(data)
+            if changes:
+                self.scorer.fold_in(data, changes)
+        for note in updated.notes:
+            log.warning(note)
+        return updated
+
+    def forget(self, users: OneOrMany) -> int:
+        """Removes users for good: later updates and refits leave out their rows. Returns how many were in the model."""
+        with self._changing() as data:
+            changes, found = forget(data, id_series(users))
+            if changes:
+                self.scorer.fold_in(data, changes)
+        return found
+
+    def inspect(self) -> dict[str, Any]:
+        """Settings, inputs, counts, time range and validation figures."""
+        with self._serving() as data:
+            settings = asdict(self.settings)  # type: ignore[call-overload]
+            return {"model": self.name, "settings": settings, "seed": self.seed} | provenance.summary(data, self.report)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one self-contained file. A failure leaves any old file as it was."""
+        with self._serving() as data:
+            _ = data.raters, data.trusters  # Stored, so that opening the file builds nothing.
+            own = {"model": self.name, "settings": self.settings, "seed": self.seed, "report": self.report}
+            store.write(path, own | {"data": data, "scorer": self.scorer})
+
+    @contextmanager
+    def _serving(self) -> Iterator[Dataset]:
+        require(hasattr(self, "scorer"), f"this {self.name} model is not fitted: call fit(data) first")
+        with self._lock, runner.threads(self.threads):
+            yield self.data
+
+    @contextmanager
+    def _changing(self) -> Iterator[Dataset]:
+        with self._serving():
+            if not self._owns_data:  # The caller's Dataset may serve other models too.
+                self.data, self._owns_data = copy.deepcopy(self.data), True
+            yield self.data
+
+
+def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model[Any]:
+    """Opens a saved model. Changes stay in memory until it is saved again."""
+    file = store.ModelFile(path)
+    model = model_class(file.part("model", str))(
+        seed=file.part("seed", int), threads=threads, **file.part("settings", Any)
+    )
+    model.data, model.scorer = file.part("data", Dataset), file.part("scorer", model.Fitted)
+    model.report, model._owns_data = file.part("report", Report), True
+    return model
+
+
+def _bases(names: Sequence[str]) -> list[int]:
+    spelled = ["own history" if name == "history" else name for name in ([names] if isinstance(names, str) else names)]
+    for name in set(spelled) - set(BASES):
+        raise unknown("basis", name, BASES)
+    return [BASES.index(name) for name in spelled]
