@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kithrec.errors import InputError
@@ -29,3 +29,18 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Makes processes that read, change and rewrite a file take turns, so that none undoes another's change."""
+    from filelock import FileLock
+
+    target = Path(path).resolve()
+    with ExitStack() as held:
+        try:
+            target.parent.stat()
+            held.enter_context(FileLock(target.with_name(f".{target.name}.lock")))
+        except OSError as error:
+            raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+        yield

@@ -26,6 +26,12 @@ class Origin:
     roles: dict[str, str]
     ignored: list[str]
 
+    def __str__(self) -> str:
+        roles = ", ".join(role if role == column else f"{column} as {role}" for column, role in self.roles.items())
+        ignored = f"; ignored {', '.join(self.ignored)}" if self.ignored else ""
+        options = "".join(f"; {name} {value}" for name, value in self.options.items())
+        return f"{self.name} ({self.table}, {self.rows:,} rows): {roles}{ignored}{options}"
+
 
 @dataclass(repr=False, eq=False)
 class Dataset:
@@ -94,7 +100,15 @@ class Dataset:
         return assemble(interactions, {"trust": trust, "items": items, "users": users}, options, now, like)
 
     def __repr__(self) -> str:
-        return f"Dataset({', '.join(f'{count:,} {name}' for name, count in self.counts().items() if count)})"
+        return f"Dataset({self.summary()})"
+
+    def summary(self) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in self.counts().items() if count)
+
+    def reading(self, table: str, place: int = 0) -> dict[str, Any]:
+        """The options with which a table was read, for reading more of its kind."""
+        earlier = [origin.options for origin in self.origins if origin.table == table]
+        return earlier[min(place, len(earlier) - 1)] if earlier else {}
 
     def counts(self) -> dict[str, int]:
         history = self.history.only("rating").packed() if self.rated else None

@@ -74,34 +74,29 @@ class Model(Generic[S]):
             return ratings
         raise InputError(f"{self.name} learns from ratings, and the interactions have none. Try ensemble, als or ease")
 
-    def fit(self, data: Dataset | TableLike) -> Self:
-        """Learns from a Dataset, or from one table of interactions."""
-        data = (data if isinstance(data, Dataset) else Dataset.read(data)).packed()
+    def fit(self, data: Dataset | TableLike, *, like: "Model[Any] | None" = None) -> Self:
+        """Learns from a Dataset, or from one table of interactions.
+
+        With `like`, an earlier model, the fit is refused if the data is much smaller or it validates much worse.
+        """
+        data = (data if isinstance(data, Dataset) else Dataset.read(data, like=like.data if like else None)).packed()
         require(len(data.history.index) > 0, "there are no interactions to learn from")
-        with self._lock, runner.threads(self.threads), runner.serial_blas():
-            self.report = Report(fitted_at=time.time(), version=__version__)
-            self.scorer, self.data, self._owns_data = self.learn(data), data, False
-            self.report.seconds = time.time() - self.report.fitted_at
+        if like:
+            provenance.check_data(like.data, data)
+        learner = self.unfitted()  # This model stays whole if the fit fails.
+        learner.report = report = Report(fitted_at=time.time(), version=__version__)
+        with runner.threads(self.threads), runner.serial_blas():
+            scorer = learner.learn(data)
+        report.seconds = time.time() - report.fitted_at
+        if like:
+            provenance.check_validation(like.report, report)
+        with self._lock:
+            self.scorer, self.data, self.report, self._owns_data = scorer, data, report, False
         return self
 
     def unfitted(self, **settings: Any) -> Self:
         """A new model with this one's settings, but for those given."""
         return type(self)(**{"seed": self.seed, "threads": self.threads, **asdict(self.settings), **settings})  # type: ignore[call-overload]
-
-    def refit(self, data: Dataset, *, force: bool = False, **settings: Any) -> Self:
-        """A new model like this one, fitted to `Dataset.read(..., like=model.data)`.
-
-        Unless forced, it is refused if the data is much smaller than before, or the fit validates much worse.
-        """
-        with self._serving() as old:
-            kept = data.forgotten.holds(old.forgotten.packed().ordered).all()
-        require(kept, "this model forgot some users, so read the new data with like=model.data")
-        if not force:
-            provenance.check_size(old, data)
-        model = self.unfitted(**settings).fit(data)
-        if not force:
-            provenance.check_validation(self.report, model.report)
-        return model
 
     @property
     def users(self) -> pl.Series:
@@ -228,15 +223,23 @@ class Model(Generic[S]):
         users: TableLike | None = None,
         remove: TableLike | None = None,
         untrust: TableLike | None = None,
+        hide: OneOrMany = (),
+        unhide: OneOrMany = (),
     ) -> Updated:
         """Takes in new rows with no refit. They count in the next answer. If any table is refused, nothing changes.
 
-        `items` and `users` overwrite the columns that they have, `available` among them. `remove` is a table of
-        users and items whose interactions go, and `untrust` one of links that go; both come first.
+        `items` and `users` overwrite the columns that they have, `available` among them; `hide` and `unhide` set
+        that for a few ids. `remove` is a table of users and items whose interactions go, and `untrust` one of links
+        that go; both come first.
         """
         first = {"remove": remove, "untrust": untrust, "items": items, "users": users, "trust": trust}
         sources = [(kind, source) for kind, source in first.items() if source is not None]
         with self._serving() as data:
+            for available, ids in ((False, id_series(hide)), (True, id_series(unhide))):
+                for item in ids:
+                    known_code(data.items, "item", item)
+                if len(ids):
+                    sources.append(("items", ids.unique().to_frame("item").with_columns(available=available)))
             return self.apply(Update.read(data, sources + [("interactions", source) for source in interactions]))
 
     def apply(self, update: Update) -> Updated:

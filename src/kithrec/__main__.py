@@ -1,0 +1,5 @@
+import sys
+
+from kithrec.cli import main
+
+sys.exit(main())

@@ -1,0 +1,110 @@
+"""Commands that look after a model between fits."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from kithrec.cli.inputs import Reading
+from kithrec.cli.options import PLAIN, Many, ModelPath, open_model, source
+from kithrec.errors import require
+from kithrec.files import sole_writer
+from kithrec.progress import log
+
+Copy = Annotated[Path | None, Parameter(name=["--output", "-o"], help="Where to write. By default, over the model.")]
+
+
+def update(
+    model: ModelPath,
+    /,
+    *files: str,
+    trust: str | None = None,
+    items: str | None = None,
+    users: str | None = None,
+    remove: str | None = None,
+    untrust: str | None = None,
+    hide: Many = (),
+    unhide: Many = (),
+    output: Copy = None,
+    reading: Reading = PLAIN,
+) -> None:
+    """Add new ratings, events, links, users and items, with no refit.
+
+    Args:
+        files: Tables of new interactions. A file that was applied before is skipped.
+        trust: A table of new links.
+        items: A table of new or changed items. Its `available` column hides and shows them.
+        users: A table of new or changed users.
+        remove: A table of user and item whose interactions go.
+        untrust: A table of links that go.
+        hide: Items to hide.
+        unhide: Items to show again.
+    """
+    require(any((files, trust, items, users, remove, untrust, hide, unhide)), "give at least one table to apply")
+    with sole_writer(output or model):
+        fitted = open_model(model)
+        paths = {"trust": trust, "items": items, "users": users}
+        tables: dict[str, Any] = {name: source(path, reading, name, fitted.data) for name, path in paths.items()}
+        tables |= {
+            "remove": source(remove, reading, "pairs"),
+            "untrust": source(untrust, reading, "trust", fitted.data),
+        }
+        new = [source(path, reading, "interactions", fitted.data) for path in files]
+        updated = fitted.update(*new, **tables, hide=hide, unhide=unhide)
+        if updated or output:
+            fitted.save(output or model)
+    log.info(updated)
+
+
+def forget(
+    model: ModelPath,
+    /,
+    *,
+    user: Many = (),
+    for_: Annotated[str | None, Parameter(name="--for")] = None,
+    reading: Reading = PLAIN,
+) -> None:
+    """Remove users from a model for good. Updates and `fit --like` leave their rows out.
+
+    Args:
+        user: One or more ids.
+        for_: A table with a user column.
+    """
+    from kithrec.data.tables import read_ids
+
+    require(bool(user or for_), "say whom to forget: --user ID or --for FILE")
+    ids = [*user, *(read_ids(reading.source(for_, "pairs"), "user").frame["user"] if for_ else ())]
+    with sole_writer(model):
+        fitted = open_model(model)
+        found = fitted.forget(ids)
+        fitted.save(model)
+    absent = len(set(map(str, ids))) - found
+    log.info(f"Users forgotten: {found:,}." + (f" Not in the model, and now kept out: {absent:,}." if absent else ""))
+
+
+def inspect(model: ModelPath, /, *, json_: Annotated[bool, Parameter(name="--json")] = False) -> None:
+    """Show how a model was made and what it learned.
+
+    Args:
+        json_: Print JSON.
+    """
+    from kithrec.cli.output import show
+
+    fitted = open_model(model)
+    facts = fitted.inspect()
+    if json_:
+        return print(json.dumps(facts, indent=2, ensure_ascii=False))
+    for name, value in (facts | {"inputs": fitted.data.origins}).items():
+        if isinstance(value, dict):
+            value = ", ".join(f"{key} {_plain(each)}" for key, each in value.items())
+        for line in value if isinstance(value, list) else [value] if value != "" else []:
+            print(f"{name:<11}{line}")
+            name = ""
+    return show(fitted.shares(), "\nWhat lists rest on") if hasattr(fitted, "shares") else None
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "auto" if value is None else f"{value:,}" if type(value) is int else str(value)

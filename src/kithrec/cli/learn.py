@@ -1,0 +1,81 @@
+"""Commands that fit a model."""
+
+from dataclasses import fields
+from inspect import getdoc
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from kithrec.cli.inputs import Reading
+from kithrec.cli.options import PLAIN, Inputs, Output, Seed, Settings, Threads, assignments, open_model
+from kithrec.errors import require
+from kithrec.models.registry import DEFAULT, MODELS, model_class
+from kithrec.progress import log
+
+NO_INPUTS = Inputs()
+
+
+def fit(
+    *files: str,
+    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    model: str | None = None,
+    settings: Settings = (),
+    seed: Seed = None,
+    threads: Threads = None,
+    like: Path | None = None,
+    force: bool = False,
+    inputs: Inputs = NO_INPUTS,
+    reading: Reading = PLAIN,
+) -> None:
+    """Learn a model from interactions and, if you have them, trust and features.
+
+    Args:
+        files: Tables of user and item, perhaps with rating, action, count and time.
+        output: The model file to write.
+        model: Which model. By default, ensemble. `kithrec models` lists them.
+        like: An earlier model. Its options are reused, whom it forgot stays forgotten, and the fit is refused
+            if the data is much smaller or validates much worse.
+        force: With --like, accept smaller data or a worse fit.
+    """
+    require(output.absolute().parent.is_dir(), f"cannot write {output}: there is no such folder")
+    tables = [Path(name).resolve() for name in (*files, inputs.trust, inputs.items, inputs.users) if name]
+    require(output.resolve() not in tables, f"{output} is one of the inputs: name another file for the model")
+    given: dict[str, Any] = {"threads": threads, **assignments(settings, "--set")}
+    require(not given.keys() & {"seed"} and given["threads"] == threads, "use --seed and --threads, not --set")
+    given |= {} if seed is None else {"seed": seed}
+    old = open_model(like) if like else None
+    if old and model in (None, old.name):
+        fitted = old.unfitted(**given)
+    else:
+        fitted = model_class(model or DEFAULT)(**given)
+    fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
+    fitted.save(output)
+    figures = "".join(f" Validation {metric} {value:.4f}." for metric, value in fitted.report.validation.items())
+    log.info(f"Fitted {fitted.name} in {fitted.report.seconds:.1f} s and wrote {output}.{figures}")
+
+
+def models(name: str | None = None, /, *, output: Output = None) -> None:
+    """List the models, or describe one and its settings.
+
+    Args:
+        name: The model to describe.
+    """
+    import polars as pl
+
+    from kithrec.cli.output import emit, show
+
+    if name is None:
+        kinds = [model_class(each) for each in MODELS]
+        rows = [(kind.name, f"kr.{kind.__name__}", (getdoc(kind) or "").partition("\n")[0]) for kind in kinds]
+        return emit(pl.DataFrame(rows, ["model", "python", "summary"], orient="row"), output)
+    kind = model_class(name)
+    rows = [
+        (each.name, "auto" if each.default is None else str(each.default).lower(), each.metadata["doc"])
+        for each in fields(kind.Settings)
+    ]
+    table = pl.DataFrame(rows, ["setting", "default", "meaning"], orient="row")
+    if output:
+        return emit(table, output)
+    print(getdoc(kind))
+    return show(table) if rows else None

@@ -1,0 +1,102 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+from kithrec.cli.inputs import Reading
+from kithrec.errors import require
+from kithrec.progress import log
+
+if TYPE_CHECKING:
+    from kithrec.data.dataset import Dataset
+    from kithrec.data.tables import Source
+    from kithrec.models.base import Model
+
+Many = Annotated[tuple[str, ...], Parameter(consume_multiple=True, show_default=False)]
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False)]
+ModelPath = Annotated[Path, Parameter(help="A model file.")]
+Output = Annotated[
+    Path | None, Parameter(name=["--output", "-o"], help="A .csv, .tsv, .parquet, .json or .jsonl file to write.")
+]
+Threads = Annotated[int | None, Parameter(help="How many threads to use. By default, one for each core.")]
+Seed = Annotated[int | None, Parameter(help="The random seed. By default, 0.")]
+Settings = Annotated[
+    Repeated, Parameter(name="--set", help="A model's setting as KEY=VALUE. `kithrec models NAME` lists them.")
+]
+PLAIN = Reading()
+
+
+@Parameter(name="*", group="Data")
+@dataclass(frozen=True)
+class Inputs:
+    """The side tables, and what the interactions mean.
+
+    Args:
+        trust: A table of who trusts whom.
+        items: A table of items and their features.
+        users: A table of users and their attributes.
+        context: Columns of the interactions that describe the situation, as COL,COL.
+        target: The action that lists should lead to. By default, the one that the others most often lead to.
+        liked: The lowest rating that counts as a like. By default, the 40th percentile.
+        seen: Actions that keep an item out of lists, as ACTION,ACTION. By default, the target.
+        now: The moment from which ages are counted. By default, the latest time that is no outlier.
+    """
+
+    trust: str | None = None
+    items: str | None = None
+    users: str | None = None
+    context: str | None = None
+    target: str | None = None
+    liked: float | None = None
+    seen: str | None = None
+    now: str | None = None
+
+    def dataset(self, files: Sequence[str], reading: Reading, like: Dataset | None = None) -> Dataset:
+        """Reads the tables, and says which role each column got."""
+        from kithrec.data.dataset import Dataset
+
+        sides = {"trust": self.trust, "items": self.items, "users": self.users}
+        tables: dict[str, Any] = {name: source(path, reading, name, like) for name, path in sides.items()}
+        data = Dataset.read(
+            *(source(path, reading, "interactions", like, place) for place, path in enumerate(files)),
+            **tables,
+            context=commas(self.context) or (),
+            target=self.target,
+            liked=self.liked,
+            seen=commas(self.seen),
+            now=self.now,
+            like=like,
+        )
+        for origin in data.origins:
+            log.info(origin)
+        log.info(data.summary())
+        return data
+
+
+def source(
+    path: str | None, reading: Reading, table: str, like: Dataset | None = None, place: int = 0
+) -> Source | None:
+    """A file with its reading options. Those that this table had in earlier data apply unless overridden."""
+    return None if path is None else reading.source(path, table, like.reading(table, place) if like else None)
+
+
+def open_model(path: Path, threads: int | None = None) -> Model[Any]:
+    from kithrec.models.base import load
+
+    return load(path, threads=threads)
+
+
+def commas(text: str | None) -> list[str] | None:
+    return None if text is None else [word.strip() for word in text.split(",") if word.strip()]
+
+
+def assignments(texts: Sequence[str], option: str) -> dict[str, str]:
+    for text in texts:
+        require("=" in text, f"{option} takes KEY=VALUE, not {text!r}")
+    return {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in texts)}
