@@ -3,22 +3,102 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
+
+from kithrec.errors import require
 
 if TYPE_CHECKING:
     from kithrec.data.tables import Source
 
+SIDE_TABLES = ("trust", "items", "users")
+TABLES = ("interactions", "pairs", *SIDE_TABLES)
+_GROUP = Group(
+    "Reading tables",
+    help="These speak of the main table; --encoding and --dates, of all. Put trust:, items: or users: before a value "
+    "to speak of that table, as in --sheet items:Films.",
+)
+PerTable = Annotated[tuple[str, ...], Parameter(negative=(), allow_leading_hyphen=True, n_tokens=1)]
 
-@Parameter(name="*", group="Reading tables")
-@dataclass(frozen=True)
+
+@Parameter(name="*", group=_GROUP, show_default=False)
+@dataclass(frozen=True, kw_only=True)
 class Reading:
-    encoding: str = "utf-8"
+    """How to read the tables.
+
+    Parameters
+    ----------
+    columns
+        Names in order (user,item,_,rating), or roles by name or position (user=customer,rating=4).
+    kinds
+        COLUMN=KIND,... with flag, number, category, list, text, show or ignore.
+    encoding
+        The encoding of text files, if it is not UTF-8: cp1252, latin-1, utf-16 and so on.
+    sheet
+        The sheet of a workbook, by name or position.
+    query
+        The SQL query, when the table is an SQLite file or a postgresql:// address.
+    wide
+        The ratings are a matrix, with users down and items across.
+    zero_unrated
+        A rating of 0 means "not rated".
+    skip_incomplete
+        Leave out rows that lack an id or a rating, in any table, instead of stopping.
+    header
+        yes or no: whether a row names the columns, where the file cannot settle it.
+    separator
+        One of , ; | :: tab space.
+    decimal
+        The decimal mark: . or ,
+    dates
+        dmy, mdy or ymd; or unix, so that no number is taken for a spreadsheet date.
+    """
+
+    columns: PerTable = ()
+    kinds: PerTable = ()
+    encoding: PerTable = ()
+    sheet: PerTable = ()
+    query: PerTable = ()
+    wide: Annotated[bool | None, Parameter(negative=())] = None
+    zero_unrated: Annotated[bool | None, Parameter(negative=())] = None
+    skip_incomplete: Annotated[bool | None, Parameter(negative=())] = None
+    header: PerTable = ()
+    separator: PerTable = ()
+    decimal: PerTable = ()
+    dates: PerTable = ()
 
     def source(self, path: str | Path, table: str = "interactions", like: Mapping[str, Any] | None = None) -> Source:
+        """The table at this path, with the options meant for it. Those in `like` apply unless they are given again."""
         from kithrec.data.tables import Source
 
-        return Source(path, encoding=self.encoding)
+        options = dict(like or {})
+        for option in (each.name for each in fields(self)):
+            given = getattr(self, option)
+            if given is True and (table not in SIDE_TABLES or option == "skip_incomplete"):
+                options[option] = True
+            elif isinstance(given, tuple) and (values := _meant_for(table, option, given)):
+                options[option] = _parsed(option, values)
+        return Source(path, **options)
+
+
+def _meant_for(table: str, option: str, given: tuple[str, ...]) -> list[str]:
+    """The values with this table's prefix, or else those without any."""
+    own = [value.removeprefix(f"{table}:") for value in given if value.startswith(f"{table}:")]
+    plain = [value for value in given if not value.startswith(tuple(f"{name}:" for name in TABLES))]
+    return own or (plain if table not in SIDE_TABLES or option in ("encoding", "dates") else [])
+
+
+def _parsed(option: str, values: list[str]) -> object:
+    if option == "columns":
+        return ",".join(values)
+    if option == "kinds":
+        pairs = [entry.rpartition("=") for entry in ",".join(values).split(",")]
+        require(all(name for name, _, _ in pairs), "--kinds takes COLUMN=KIND, as in items:year=category")
+        return {name.strip(): kind.strip() for name, _, kind in pairs}
+    if option == "header":
+        require(values[-1] in ("yes", "no"), "--header is yes or no")
+        return values[-1] == "yes"
+    return values[-1]

@@ -15,7 +15,7 @@ from kithrec.data.meaning import settle
 from kithrec.data.rows import Rows
 from kithrec.data.side import Side
 from kithrec.data.tables import Source, Table, TableLike, parse_time, read_interactions, read_side, read_trust
-from kithrec.errors import InputError, require
+from kithrec.errors import InputError, require, unknown
 from kithrec.progress import log
 
 
@@ -95,6 +95,9 @@ def _admit(data: Dataset, kind: str, table: Table) -> Table:
 
 def _stacked(data: Dataset, tables: list[Table]) -> pl.DataFrame:
     frames = [table.frame for table in tables]
+    for name in data.context_columns:
+        if not any(f"context:{name}" in frame for frame in frames):
+            raise InputError(f"{tables[0].name}: {unknown('context column', name, tables[0].ignored)}")
     rows = pl.concat(frames, how="diagonal_relaxed")
     require(rows.height > 0, f"{', '.join(table.name for table in tables)}: there are no interactions")
     # Ratings replace themselves, so only other rows could count twice if the same file came as an update.

@@ -1,106 +1,186 @@
-"""One reader for each kind of table."""
+"""Reading the tables whose rows join two ids: interactions, pairs and trust."""
 
-import os
-import unicodedata
-from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Sequence
 
 import polars as pl
 
+from kithrec.data.tables.layout import HEAD_ROWS, lengthen
+from kithrec.data.tables.load import load
+from kithrec.data.tables.raw import Raw, listed, numbered, quoted
+from kithrec.data.tables.roles import SKIP, assign, declared_kinds, find, header_words, key, renames
 from kithrec.data.tables.source import Source, Table, TableLike
-from kithrec.errors import InputError, require
+from kithrec.data.tables.times import times, try_times
+from kithrec.data.tables.values import MISSING, ids, numbers, texts, try_numbers
 
-IDS = ("user", "item", "truster", "trustee")
-
-
-def id_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return unicodedata.normalize("NFC", str(value).strip())
-
-
-def parse_time(value: str | float | datetime) -> float:
-    if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
-    try:
-        return float(value)
-    except ValueError:
-        return parse_time(datetime.fromisoformat(str(value)))
-
-
-def _load(source: TableLike) -> tuple[pl.DataFrame, str]:
-    data = source.data if isinstance(source, Source) else source
-    if not isinstance(data, str | os.PathLike):
-        return pl.DataFrame(data), "the table"
-    path = Path(data)
-    if not path.exists():
-        raise InputError(f"{path}: no such file")
-    if path.suffix == ".parquet":
-        return pl.read_parquet(path), str(path)
-    return pl.read_csv(path, separator="\t" if path.suffix == ".tsv" else ",", infer_schema=False), str(path)
-
-
-def _convert(column: pl.Series) -> pl.Series:
-    if column.name in IDS:
-        text = column.cast(pl.String)
-        whole = text.cast(pl.Int64, strict=False)
-        return whole if whole.cast(pl.String).equals(text) else text
-    if column.name == "time" and column.dtype == pl.String:
-        return pl.Series("time", [None if v is None else parse_time(v) for v in column], pl.Float64)
-    if column.name == "time" and column.dtype.is_temporal():
-        return column.dt.epoch("us") / 1e6
-    return column.cast(pl.Float64 if column.name in ("rating", "count", "weight", "time") else pl.String)
-
-
-def _read(source: TableLike, needed: Sequence[str], optional: Sequence[str] = (), context: Sequence[str] = ()) -> Table:
-    frame, name = _load(source)
-    for role in needed:
-        require(role in frame.columns, f"{name}: no {role} column")
-    roles = {c: c for c in (*needed, *optional) if c in frame.columns}
-    roles |= {c: f"context:{c}" for c in context if c in frame.columns}
-    frame_out = pl.DataFrame([_convert(frame[c].alias(role)) for c, role in roles.items()])
-    return Table(frame_out, name, {}, roles, [c for c in frame.columns if c not in roles])
+_PAIR = ("user", "item")
+_DETAILS = ("rating", "action", "count", "time", "event_id")
 
 
 def read_interactions(source: TableLike, context: Sequence[str] = ()) -> Table:
-    return _read(source, ("user", "item"), ("rating", "action", "count", "time", "event_id"), context)
+    """`user`, `item`, and those present of `rating`, `action`, `count`, `time`, `event_id` and `context:NAME`."""
+    raw, at = _open(source, _PAIR, _DETAILS, context)
+    _convert(raw, at)
+    if "rating" in at:
+        ratings = raw.columns[at["rating"]]
+        if raw.source.zero_unrated and "action" in at:
+            raw.note_rows(ratings == 0, "took ratings of 0 as unrated")
+            raw.columns[at["rating"]] = ratings.replace(0, None)
+        elif raw.source.zero_unrated:
+            raw.drop(ratings == 0, "ratings of 0")
+        elif raw.source.wide:
+            raw.note_rows(ratings == 0, "0 is a rating here; --zero-unrated says that it is none")
+        if raw.source.wide:
+            raw.drop(raw.columns[at["rating"]].is_null(), "cells marked as missing")
+    needed = {role: raw.columns[at[role]] for role in _PAIR}
+    if "rating" in at and "action" in at:
+        ratings, actions = raw.columns[at["rating"]], raw.columns[at["action"]]
+        if ratings.has_nulls() and actions.has_nulls():
+            needed["rating or action"] = actions.fill_null(ratings.cast(pl.String))
+    elif what := next((role for role in ("rating", "action", "count") if role in at), None):
+        needed[what] = raw.columns[at[what]]
+    complete(raw, needed)
+    if "count" in at:
+        counts = raw.columns[at["count"]]
+        raw.refuse(counts < 0, counts, "is a negative count")
+        if counts.has_nulls():
+            raw.note_rows(counts.is_null(), "a row without a count counts once")
+            raw.columns[at["count"]] = counts.fill_null(1)
+    return _table(raw, at)
 
 
 def read_pairs(source: TableLike, context: Sequence[str] = ()) -> Table:
-    return _read(source, ("user", "item"), ("time",), context)
+    """`user`, `item`, and those present of `time` and `context:NAME`: a row for each row of the source."""
+    raw, at = _open(source, _PAIR, _DETAILS, context, strict=False)
+    return _finish(raw, {role: at[role] for role in at if role == "time" or role not in _DETAILS}, _PAIR)
 
 
 def read_trust(source: TableLike) -> Table:
-    return _read(source, ("truster", "trustee"), ("weight", "time"))
+    """`truster`, `trustee`, and those present of `weight` and `time`."""
+    return _finish(*_open(source, ("truster", "trustee"), ("weight", "time")), ("truster", "trustee", "weight"))
 
 
 def read_ids(source: TableLike, role: str) -> Table:
-    return _read(source, (role,))
+    """The one column of users or of items."""
+    return _finish(*_open(source, (role,), (), strict=False), (role,))
 
 
-def read_side(
-    source: TableLike, role: str, known: pl.Series | None = None, kinds: Mapping[str, str] | None = None
+def as_source(source: TableLike) -> Source:
+    return source if isinstance(source, Source) else Source(source)
+
+
+def complete(raw: Raw, needed: dict[str, pl.Series]) -> None:
+    """Refuses the rows in which a needed cell is empty, or drops them if the user said so."""
+    gaps = {what: column.is_null() for what, column in needed.items() if column.has_nulls()}
+    if gaps and raw.source.skip_incomplete:
+        raw.drop(pl.DataFrame(gaps).max_horizontal(), f"rows with no {' or no '.join(gaps)}")
+    elif gaps:
+        row, what = min((gap.arg_true()[0], what) for what, gap in gaps.items())
+        raise raw.error(f"the row has no {what}; --skip-incomplete leaves out such rows", row)
+
+
+def account(
+    raw: Raw, columns: dict[str, pl.Series], names: list[str], roles: dict[int, str], shown: Sequence[str] = ()
 ) -> Table:
-    frame, name = _load(source)
-    columns, roles = [], {}
-    for column in frame:
-        kind = (kinds or {}).get(column.name)
-        if column.name == role:
-            kind, column = role, _convert(column)
-        elif column.name in ("title", "name"):
-            kind = "title"
-        elif column.name == "available" or kind == "flag" or column.dtype == pl.Boolean:
-            kind = "available" if column.name == "available" else "flag"
-            column = column.cast(pl.String).str.to_lowercase().is_in(["1", "true"])
-        elif isinstance(column.dtype, pl.List):
-            kind = "list"
-        elif kind == "number" or (not kind and column.cast(pl.Float64, strict=False).count() == column.count()):
-            kind, column = "number", column.cast(pl.Float64)
-        elif kind == "list" or (not kind and column.cast(pl.String).str.contains("|", literal=True).any()):
-            kind, column = "list", column.str.split("|")
-        elif kind != "text":
-            kind, column = "category", column.cast(pl.Categorical)
-        roles[column.name] = kind
-        columns.append(column.alias("title") if kind == "title" else column)
-    return Table(pl.DataFrame(columns), name, {}, roles)
+    """The finished table. `names` and `roles` speak of the source's columns by position."""
+    frame = pl.DataFrame([column.alias(name) for name, column in columns.items()])
+    given = {names[at]: role for at, role in sorted(roles.items())}
+    ignored = [numbered(at) if name in SKIP else name for at, name in enumerate(names) if at not in roles]
+    return Table(frame, raw.name, raw.source.options(), given, ignored, raw.notes, list(shown))
+
+
+def _open(
+    table: TableLike, needed: Sequence[str], optional: Sequence[str], context: Sequence[str] = (), strict: bool = True
+) -> tuple[Raw, dict[str, int]]:
+    """The cells, and the position of each role."""
+    source, roles = as_source(table), (*needed, *optional)
+    raw = load(source, header_words(source, roles, context))
+    if not raw.columns:
+        raw.columns = [pl.Series(role, dtype=pl.String) for role in needed]
+    ignored = {at for at, kind in declared_kinds(raw, raw.names, strict).items() if kind == "ignore"}
+    if source.wide and needed == _PAIR and None in (find("user", raw.names), find("item", raw.names)):
+        lengthen(raw, ignored)
+        return raw, {"user": 0, "item": 1, "rating": 2}
+    asked = renames(raw, roles, strict)
+    if not raw.has_header and not asked:
+        asked = _by_position(raw, needed, optional)
+    names = [asked.get(at, name) for at, name in enumerate(raw.names)]
+    found = {f"context:{name}": at for name in context if (at := find(name, names)) is not None}
+    free = {at: name for at, name in enumerate(names) if at not in ignored and at not in found.values()}
+    # What the user named comes before what is merely recognised.
+    found |= assign(raw, {at: name for at, name in free.items() if at in asked}, roles)
+    unnamed = {at: name for at, name in free.items() if at not in asked}
+    found |= assign(raw, unnamed, [role for role in roles if role not in found])
+    if len(needed) == 1 and needed[0] not in found and (len(names) == 1 or "id" in map(key, names)):
+        found[needed[0]] = find("id", names) or 0
+    for role in needed:
+        if role not in found:
+            matrix = ", or give --wide for a matrix" if role == "item" and len(names) > 2 else ""
+            raise raw.error(f"no {role} column among {listed(names)}; name it, as in --columns {role}=NAME{matrix}")
+    if "time" in found and (day := find("date", names)) is not None and day not in found.values():
+        _join_day_and_clock(raw, day, found["time"])
+    return raw, {role: found[role] for role in (*roles, *found) if role in found}
+
+
+def _by_position(raw: Raw, needed: Sequence[str], optional: Sequence[str]) -> dict[int, str]:
+    """Without a header only the usual layout is safe: two ids, then a small number, then a time."""
+    looks = [_look(column.head(HEAD_ROWS), raw) for column in raw.columns if column.count()][len(needed) :]
+    names = [*needed, *(optional[0] if look == "small" and optional else look for look in looks)]
+    if (
+        len(names) >= len(needed) <= len(raw.columns)
+        and looks in ([], ["small"], ["small", "time"])[: 1 + len(optional)]
+    ):
+        raw.note(f"has no header, and was read as {','.join(names)}")
+        return dict(enumerate(names))
+    # Of several columns that could have one role, the last is the likeliest.
+    guess = [
+        name if name not in names[at + 1 :] and name in (*needed, *optional) else "_" for at, name in enumerate(names)
+    ]
+    raise raw.error(
+        f"has no header, and its first row ({listed([column[0] for column in raw.columns])}) does not settle what "
+        f"the columns are; name them in order, with _ to skip one, as in --columns {','.join(guess)}"
+    )
+
+
+def _look(sample: pl.Series, raw: Raw) -> str:
+    scratch = Raw(raw.name, raw.source, [], raw.place, separator=raw.separator)
+    found, unread = try_numbers(sample, scratch)
+    if found.count() <= (0 if unread is None else unread.sum()):
+        return "time" if try_times(sample, scratch)[1] is None else "_"
+    return "small" if (found.abs() <= 10).all() else "time" if (found >= 1e8).all() else "count"
+
+
+def _join_day_and_clock(raw: Raw, day: int, clock: int) -> None:
+    clocks = raw.columns[clock].cast(pl.String).str.strip_chars().str.replace("^1899-12-3[01] ", "")
+    if clocks.str.contains(r"^\d\d?:\d\d").any():
+        days = raw.columns[day].cast(pl.String).str.strip_chars().str.replace(" 00:00:00.*", "")
+        raw.columns[clock] = (days + " " + clocks.fill_null("00:00")).alias(clocks.name)
+        raw.note(f"joined the columns {quoted(days.name)} and {quoted(clocks.name)}")
+
+
+def _convert(raw: Raw, at: dict[str, int]) -> None:
+    """Gives each role's column its type."""
+    for role, position in at.items():
+        column = raw.columns[position]
+        advice = f"; if this is no {role}, choose with --columns, or give --kinds {quoted(column.name + '=ignore')}"
+        if role in ("user", "item", "truster", "trustee"):
+            column = ids(column, raw)
+        elif role in ("rating", "count", "weight"):
+            column = numbers(column, raw, advice)
+        elif role == "time":
+            column = times(column, raw, f"{advice} or --context {quoted(column.name)}")
+            if column.has_nulls():
+                raw.note_rows(column.is_null(), "a row without a time still counts")
+        else:
+            column = texts(column, raw, MISSING)
+        raw.columns[position] = column
+
+
+def _finish(raw: Raw, at: dict[str, int], needed: Sequence[str]) -> Table:
+    _convert(raw, at)
+    complete(raw, {role: raw.columns[at[role]] for role in needed if role in at})
+    return _table(raw, at)
+
+
+def _table(raw: Raw, at: dict[str, int]) -> Table:
+    columns = {role: raw.columns[position] for role, position in at.items()}
+    return account(raw, columns, raw.names, {position: role for role, position in at.items()})

@@ -1,36 +1,72 @@
 """What goes into the readers, and what comes out."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-if TYPE_CHECKING:
-    import polars as pl
+import polars as pl
+
+from kithrec.errors import require, unknown
+
+KINDS = ("flag", "number", "category", "list", "text", "show", "ignore")
+SEPARATORS = {",": ",", ";": ";", "|": "|", "::": "::", "tab": "\t", "\t": "\t", "space": " ", " ": " "}
 
 
 @dataclass(frozen=True)
 class Source:
-    """A table, together with how to read it."""
+    """A table, together with how to read it.
+
+    Attributes:
+        data: A path, "-" for standard input, a database address or connection, a Polars, pandas or Arrow frame,
+            a SciPy sparse matrix with users down, a list of dicts or a dict of lists.
+        columns: The columns' names in order ("user,item,_,rating"), or which column has which role, by name or by
+            position from 1 ({"user": "customer", "rating": 4}).
+        kinds: For a column: flag, number, category, list, text, show or ignore.
+        encoding: The encoding of a text file.
+        sheet: The sheet of a workbook, by name or by position from 1. By default the first.
+        query: The SQL query that gives the table.
+        wide: The table is a matrix of ratings, with users down and items across.
+        zero_unrated: A rating of 0 means "not rated".
+        skip_incomplete: Leave out rows that lack an id or a rating, instead of stopping.
+        header: Whether a row names the columns, where the file cannot settle it. So too the next three.
+        separator: One of , ; | :: tab space.
+        decimal: The decimal mark, "." or ",".
+        dates: The order of day, month and year (dmy, mdy, ymd), or unix: small numbers are no spreadsheet dates.
+    """
 
     data: Any = field(repr=False)
     _: KW_ONLY
     columns: str | Sequence[str] | Mapping[str, str | int] | None = None
     kinds: Mapping[str, str] | None = None
     encoding: str = "utf-8"
-    sheet: str | None = None
+    sheet: str | int | None = None
     query: str | None = field(default=None, repr=False)
     wide: bool = False
+    zero_unrated: bool = False
+    skip_incomplete: bool = False
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        for kind in (self.kinds or {}).values():
+            if kind not in KINDS:
+                raise unknown("kind of column", kind, KINDS)
+        require(self.separator in (None, *SEPARATORS), "--separator is one of , ; | :: tab space")
+        require(self.decimal in (None, ".", ","), "--decimal is a point or a comma")
+        require(self.dates in (None, "dmy", "mdy", "ymd", "unix"), "--dates is one of dmy, mdy, ymd, unix")
 
     def options(self) -> dict[str, Any]:
-        """The settings that differ from the defaults, as JSON values: `Source(other, **options)` reads the same way."""
-        chosen = {f.name: getattr(self, f.name) for f in fields(self) if f.repr and getattr(self, f.name) != f.default}
-        return {name: dict(value) if isinstance(value, Mapping) else value for name, value in chosen.items()}
+        """The settings that differ from the defaults, as JSON values, without the data or the query."""
+        chosen = {f.name: value for f in fields(self) if f.repr and (value := getattr(self, f.name)) != f.default}
+        return {
+            name: dict(value) if isinstance(value, Mapping) else list(value) if isinstance(value, tuple) else value
+            for name, value in chosen.items()
+        }
 
 
-TableLike: TypeAlias = Source | str | os.PathLike[str] | Any
+TableLike: TypeAlias = Source | Any  # A Source, or anything that one can hold.
 
 
 @dataclass(frozen=True)
@@ -40,7 +76,7 @@ class Table:
     frame: pl.DataFrame
     name: str
     options: dict[str, Any] = field(default_factory=dict)
-    roles: dict[str, str] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)  # A column of the source -> its role or kind.
     ignored: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    shown: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # All that was skipped, dropped or reinterpreted.
+    shown: list[str] = field(default_factory=list)  # Columns of the frame that are for display only.

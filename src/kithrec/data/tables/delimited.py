@@ -1,0 +1,160 @@
+"""Text with separators. Its irregular forms are rewritten as standard CSV, which Polars parses."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import polars as pl
+
+from kithrec.data.tables.layout import HEAD_ROWS, find_table
+from kithrec.data.tables.raw import Raw, check_width, numbered
+from kithrec.data.tables.roles import key
+from kithrec.data.tables.source import SEPARATORS, Source
+from kithrec.data.tables.values import id_text
+from kithrec.errors import InputError
+
+_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_COMMENTS = re.compile(rb"(?:(?:[#%](?: [^\n]*)?|sep=.)\r?\n)*+")
+_HEAD_BYTES = 1 << 16
+
+
+def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]) -> Raw:
+    """Reads UTF-8 text."""
+    if re.search(rb"\r(?!\n)", data[:_HEAD_BYTES] + b"\n") or re.search(rb"\r(?!\n)", data[-_HEAD_BYTES:]):
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data, notes = _without_comments(name, data, words)
+    separator = SEPARATORS[source.separator] if source.separator else _separator(name, data, words)
+    mark = b"\x1f" if separator == "::" else separator.encode()
+    if separator == "::":
+        data = data.replace(b"::", mark)
+    elif separator == " " and any(gap in data for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r")) | (data[:1] == b" "):
+        data = re.sub(rb"(?m)(%s)|^[ \t]+|[ \t]+(?=\r?$)|( )[ \t]*|\t[ \t]*" % _QUOTED, _one_space, data)
+    if b'"' in data:
+        data = _requoted(name, data, mark, notes)
+
+    head = list(islice(_records(data), HEAD_ROWS))
+    check_width(name, max((record.count(mark) + 1 for _, record in head), default=0))
+    rows = [_cells(record, mark) for _, record in head]
+    first, header, skipped = find_table(name, source, rows, words)
+    names = header or [numbered(position) for position in range(len(rows[first]))]
+    start = head[first][0] if first < len(head) else head[-1][0] + len(head[-1][1])
+    first_line = data.count(b"\n", 0, start) + 1
+    try:
+        frame = _parse(data, first_line - 1, mark, max([len(names), *map(len, rows[first:])]))
+        fits = all(column.str.strip_chars().fill_null("").eq("").all() for column in frame.get_columns()[len(names) :])
+    except pl.exceptions.PolarsError:
+        fits = False
+    if not fits:
+        _check_lengths(name, data, start, mark, len(names))
+        frame = _parse(data, first_line - 1, mark, len(names), truncate=True)
+
+    has_quotes = b'"' in data
+
+    def place(row: int) -> str:
+        breaks = pl.col(pl.String).str.count_matches("\n", literal=True).sum()
+        return f"line {first_line + row + (sum(frame.head(row).select(breaks).row(0)) if has_quotes else 0)}"
+
+    columns = [column.alias(label) for column, label in zip(frame, names, strict=False)]
+    raw = Raw(name, source, columns, place, header is not None, True, separator, notes + skipped)
+    if has_quotes and data.count(b"\n", start) > len(frame):
+        spans = frame.select(pl.any_horizontal(pl.col(pl.String).str.contains("\n", literal=True))).to_series()
+        raw.note_rows(spans, "a quoted cell runs over several lines")
+    return raw
+
+
+def _parse(data: bytes, skip: int, mark: bytes, width: int, truncate: bool = False) -> pl.DataFrame:
+    return pl.read_csv(
+        data,
+        has_header=False,
+        separator=mark.decode(),
+        skip_lines=skip,
+        schema=dict.fromkeys(map(numbered, range(width)), pl.String),
+        missing_columns="insert",
+        extra_columns="ignore" if truncate else "raise",
+        truncate_ragged_lines=truncate,
+    )
+
+
+def _without_comments(name: str, data: bytes, words: frozenset[str]) -> tuple[bytes, list[str]]:
+    """Blanks the comments at the top, but for a last one that names the columns."""
+    comments = _COMMENTS.match(data)[0].splitlines()  # type: ignore[index]
+    if not comments:
+        return data, []
+    last, body = comments[-1][2:], data.split(b"\n", len(comments))[-1]
+    if sum(key(word) in words for word in re.findall(r"[\w-]+", last.decode())) > 1 and b":" not in last:
+        return b"\n" * (len(comments) - 1) + last + b"\n" + body, []
+    return b"\n" * len(comments) + body, [f"{name}: skipped the comments above the table"]
+
+
+def _separator(name: str, data: bytes, words: frozenset[str]) -> str:
+    lines = [line for line in data[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:HEAD_ROWS] if line.strip()]
+    sample = "\n".join(lines)
+    present = [mark for mark in ",;\t| " if mark in sample]
+    if not lines or all(key(line) in words and not re.search("[,;\t|]", line) for line in lines[:1]):
+        return next((mark for mark in present if mark in "".join(lines[1:2]) and mark != " "), ",")
+    if re.search(r"^\d+::", sample, re.MULTILINE) or (key(lines[0].split("::")[0]) in words and "::" in lines[0]):
+        return "::"
+    for mark in present:
+        if mark in lines[0] and sum(key(cell) in words for cell in lines[0].split(mark)) > (mark == " "):
+            return mark
+    if all(re.match(r"\s*[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?(\s|$)", line) for line in lines):
+        return " "
+    if len(present) < 2 or all("\t" in line.strip() for line in lines):
+        return "\t" if "\t" in present else present[0] if present else ","
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=present)
+    if dialect is None:
+        raise InputError(f"{name}: cannot tell what separates the columns; give --separator")
+    return dialect.delimiter or ","
+
+
+def _one_space(match: re.Match[bytes]) -> bytes:
+    at_edge = match.string[match.start() - 1 : match.start()] in b"\n" or match.string[match.end() :][:1] in b"\r\n"
+    return match[1] or (b"" if at_edge else b" ")
+
+
+def _requoted(name: str, data: bytes, mark: bytes, notes: list[str]) -> bytes:
+    """Rewrites the cells whose quotes are not standard: padded, escaped by backslashes, or part of the text."""
+    parts = {b"quoted": _QUOTED, b"mark": re.escape(mark), b"pad": b"" if mark == b" " else b" *"}
+    parts[b"end"] = rb"(?=[%(mark)s\r\n]|\Z)" % parts
+    regular = re.compile(rb'(?:[^"]*+(?<![^%(mark)s\n])%(quoted)s%(end)s)*+[^"]*+' % parts)
+    irregular = re.compile(
+        rb'%(pad)s(%(quoted)s)%(pad)s%(end)s|"((?:[^"\\]|\\.)*+)"%(end)s|[^%(mark)s\r\n]*' % parts, re.DOTALL
+    )
+    pieces, done, bare = [], 0, 0
+    while (stop := regular.match(data, done).end()) < len(data):  # type: ignore[union-attr]
+        start = max(done, data.rfind(mark, done, stop) + 1, data.rfind(b"\n", done, stop) + 1)
+        cell: re.Match[bytes] = irregular.match(data, start)  # type: ignore[assignment]
+        text = cell[0] if cell[2] is None else re.sub(rb'\\(["\\])', rb"\1", cell[2])
+        if cell.lastindex is None:
+            if mark in b",;" and text.startswith(b'"') and text.count(b'"') == 1:
+                line = data.count(b"\n", 0, start) + 1
+                raise InputError(f"{name}, line {line}: a quote opens here and does not close at the end of a cell")
+            bare += 1
+        pieces += [data[done:start], cell[1] or b'"' + text.replace(b'"', b'""') + b'"']
+        done = cell.end()
+    if bare:
+        notes.append(f"{name}: kept stray quotes as part of the text, in {bare:,} cells")
+    return b"".join([*pieces, data[done:]])
+
+
+def _records(data: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
+    """The offset and the text of each row."""
+    rows = re.compile(rb'(?:[^"\n]++|%s)*+\n?' % _QUOTED).finditer(data, start)
+    return ((row.start(), row[0]) for row in rows if row[0])
+
+
+def _cells(record: bytes, mark: bytes) -> list[str]:
+    cells = re.findall(rb"(%s|[^%s]*)\r?\n?%s" % (_QUOTED, re.escape(mark), re.escape(mark)), record + mark)
+    return [id_text((cell[1:-1].replace(b'""', b'"') if cell[:1] == b'"' else cell).decode()) for cell in cells]
+
+
+def _check_lengths(name: str, data: bytes, start: int, mark: bytes, width: int) -> None:
+    for offset, record in _records(data, start):
+        if record.count(mark) >= width and any((cells := _cells(record, mark))[width:]):
+            line = data.count(b"\n", 0, offset) + 1
+            raise InputError(
+                f"{name}, line {line}: {len(cells)} cells where the table has {width} columns; "
+                "put quotes around a value that holds the separator, or give --separator"
+            )

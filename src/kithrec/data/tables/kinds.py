@@ -1,0 +1,133 @@
+"""Telling a feature column's kind, and giving it the type of that kind."""
+
+import re
+
+import polars as pl
+
+from kithrec.data.tables.raw import Raw, quoted
+from kithrec.data.tables.times import try_times
+from kithrec.data.tables.values import FEW, MISSING, NO, YES, flags, numbers, texts, try_numbers
+
+_CODE_NAME = re.compile(r"(?i:(^|[\W_])(id|code|zip|zipcode|postcode|isbn|ean|upc|sku|phone))$|[a-z]I[dD]$")
+_LIST_NAME = re.compile(r"(genre|tag|keyword|categorie|label|topic|interest|actor|author)s$|^cast$", re.IGNORECASE)
+_ADDRESS = r"(?i)^(\w+://|www\.)|^[^\s@]+@[^\s@]+\.\w+$|\.(jpe?g|png|gif|webp|svg|mp[34]|pdf|html?)$"
+_BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"
+_SECONDS_A_YEAR = 365.2425 * 86400
+_MANY = 20  # In fewer rows, all-distinct words may well be categories.
+
+
+def guess(column: pl.Series, raw: Raw) -> tuple[str, pl.Series]:
+    """A column's kind, and its values as that kind."""
+    kind = _plain_kind(column)
+    if kind is None:
+        text = texts(column, raw, MISSING)
+        filled = text.drop_nulls()
+        if filled.is_empty():
+            return "ignore", column
+        words = filled.unique().str.to_lowercase().unique()
+        if words.is_in(YES + NO).all() and (len(words) > 1 or words[0] not in "tfyn"):
+            kind = "flag"
+        elif _CODE_NAME.search(column.name) or filled.str.contains(r"^0\d+$").any():
+            kind = "ignore" if len(words) == len(filled) > 1 else "category"
+        elif (found := _mostly_numbers(column, text, raw)) is not None:
+            return "number", found
+        else:
+            kind = _kind_of_words(filled)
+    return kind, convert(column, kind, raw)
+
+
+def _plain_kind(column: pl.Series) -> str | None:
+    """The kind, where the type or the name settles it."""
+    if not column.count() or column.dtype in (pl.Object, pl.Struct, pl.Binary) or column.name.startswith("Unnamed: "):
+        return "ignore"
+    if isinstance(column.dtype, pl.List | pl.Array):
+        return "ignore" if column.dtype.inner.is_nested() or column.dtype.inner.is_float() else "list"
+    if column.dtype in (pl.Date, pl.Datetime):
+        return "number"
+    return "ignore" if column.dtype.is_temporal() else None
+
+
+def _mostly_numbers(column: pl.Series, text: pl.Series, raw: Raw) -> pl.Series | None:
+    """The column as numbers or dates, if nearly all its cells are."""
+    if column.dtype in (pl.Categorical, pl.Enum) and text.cast(pl.Int64, strict=False).count():
+        return None
+    if _share(text, r"\d") <= 0.5:
+        return None
+    found, unread = _dates(text, raw) if _dated(text) else try_numbers(column, raw)
+    if unread is None:
+        return found
+    setting = f"--kinds can make {quoted(column.name)} a"
+    if unread.sum() <= 0.2 * text.count():
+        raw.note_rows(unread, f"took cells like {quoted(text.filter(unread)[0])} as empty; {setting} category")
+        return found
+    if found.count() > unread.sum():
+        raw.note_rows(
+            unread, f"cells like {quoted(text.filter(unread)[0])} keep {quoted(text.name)} from being numbers"
+        )
+    return None
+
+
+def _dated(text: pl.Series) -> bool:
+    return _share(text, r"^(\d+[-/. ](\d\d?|\p{L}{3,9})[-/. ]\d{2,4}|\p{L}{3,9} \d\d?,? \d{4})([T, ]|$)") > 0.5
+
+
+def _dates(column: pl.Series, raw: Raw) -> tuple[pl.Series, pl.Series | None]:
+    """Dates as years, which read well in a profile."""
+    seconds, unread = try_times(column, raw)
+    return 1970 + seconds / _SECONDS_A_YEAR, unread
+
+
+def _share(text: pl.Series, pattern: str) -> float:
+    return int(text.str.contains(pattern).sum()) / max(text.count(), 1)
+
+
+def _kind_of_words(filled: pl.Series) -> str:
+    if _share(filled, _ADDRESS) > 0.5:
+        return "ignore"
+    parts = _split(filled).explode().drop_nulls()
+    distinct, spaces = filled.n_unique(), parts.str.count_matches(" ").sum() / max(len(parts), 1)
+    marked = _share(filled, _BRACKETED) > 0.5 or _share(filled, r"\|") > 0.01
+    recurring = len(parts) > 1.1 * len(filled) and parts.n_unique() < distinct
+    if _LIST_NAME.search(filled.name) or ((marked or recurring) and spaces < 2.5):
+        return "list"
+    if distinct > len(filled) / 2 and filled.str.count_matches(r"\s|\p{Han}").sum() >= 2.5 * len(filled):
+        return "text"
+    if distinct == len(filled) >= _MANY:
+        return "text" if _share(filled, " ") > 0.5 else "ignore"
+    return "category"
+
+
+def _split(text: pl.Series) -> pl.Series:
+    """Lists written as A|B, as A, B or A; B, or in brackets as JSON, Python and PostgreSQL print them."""
+    cell = pl.first()
+    bracketed = cell.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,\[\]{}][^,\[\]{}]*""").list.eval(
+        pl.element().str.replace(r"""(?s)^["'](.*)["']$""", "$1")
+    )
+    mark = next((mark for mark in "|;" if text.str.contains(mark, literal=True).any()), ",")
+    parts = pl.when(cell.str.contains(_BRACKETED)).then(bracketed).otherwise(cell.str.split(mark))
+    return _trimmed(text.to_frame().select(parts).to_series())
+
+
+def _trimmed(lists: pl.Series) -> pl.Series:
+    word = pl.element().cast(pl.String).str.strip_chars().str.normalize("NFC")
+    return lists.list.eval(word.filter(word != ""))
+
+
+def convert(column: pl.Series, kind: str, raw: Raw) -> pl.Series:
+    if kind == "ignore":
+        return column
+    if kind == "flag":
+        return flags(column, raw)
+    if column.dtype.is_nested() and column.dtype != pl.Struct:
+        lists = _trimmed(column.cast(pl.List(pl.String)))
+        if kind == "list":
+            return lists
+        column = lists.list.join(", ")
+    if kind == "number":
+        if not column.dtype.is_numeric() and _dated(texts(column.drop_nulls().head(FEW), raw, MISSING)):
+            found, unread = _dates(column, raw)
+            if unread is None:
+                return found
+        return numbers(column, raw)
+    text = texts(column, raw, ("\\N",) if kind == "show" else MISSING)
+    return _split(text) if kind == "list" else text.cast(pl.Categorical) if kind == "category" else text

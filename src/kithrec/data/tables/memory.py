@@ -1,0 +1,105 @@
+"""Tables that are already in memory: frames, sparse matrices and Python rows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kithrec.data.tables.raw import Raw, numbered
+from kithrec.data.tables.roles import ANY_SPELLING, key
+from kithrec.data.tables.source import Source
+from kithrec.data.tables.values import id_text
+from kithrec.errors import InputError, require
+
+_PLAIN = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
+
+
+def read_memory(source: Source) -> Raw:
+    data, name = source.data, "the table"
+    if isinstance(data, Mapping):
+        cells = (np.ndarray, pl.Series, list, tuple, range)
+        fits = all(isinstance(values, cells) or hasattr(values, "iloc") for values in data.values())
+        require(fits, "a dict must hold a list for each column; put a single row in a list")
+        require(len({len(values) for values in data.values()}) < 2, "the columns of the table differ in length")
+        columns = [column_of(label, values) for label, values in data.items()]
+    elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        columns = columns_of(data)
+    elif isinstance(data, list | tuple | np.ndarray):
+        rows = [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in data]
+        require(len(set(map(len, rows))) < 2, "the rows of the table differ in length")
+        columns = [column_of(position, values) for position, values in enumerate(zip(*rows, strict=True))]
+    elif hasattr(data, "tocoo"):
+        matrix = data.tocsr().tocoo()
+        columns = pl.DataFrame({"user": matrix.row, "item": matrix.col, "rating": matrix.data}).get_columns()
+    elif hasattr(data, "iloc") and hasattr(data, "columns"):
+        levels = map(data.index.get_level_values, range(data.index.nlevels)) if _index_holds_ids(source) else []
+        columns = [column_of(level.name or "id", level) for level in levels if level.name not in data.columns]
+        columns += [column_of(label, values) for label, values in data.items()]
+    elif isinstance(data, pl.LazyFrame):
+        columns = data.collect().get_columns()
+    elif hasattr(data, "__arrow_c_stream__"):
+        columns = (data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)).get_columns()
+    else:
+        raise InputError(
+            f"cannot read a {type(data).__name__} as a table; give a path, a data frame or a list of dicts"
+        )
+    has_header = source.wide or [column.name for column in columns] != [str(n) for n in range(len(columns))]
+    if not has_header:
+        columns = [column.alias(numbered(position)) for position, column in enumerate(columns)]
+    return Raw(name, source, columns, has_header=has_header or not columns)
+
+
+def _index_holds_ids(source: Source) -> bool:
+    index, first = source.data.index, next(iter(source.data.columns), "")
+    if source.wide and key(str(first)) not in ANY_SPELLING["user"]:
+        return any(index.names) or not isinstance(first, str) or type(index).__name__ != "RangeIndex"
+    return not source.wide and (any(index.names) or index.dtype.kind == "O")
+
+
+def columns_of(rows: Iterable[Mapping[str, Any]]) -> list[pl.Series]:
+    cells: dict[str, list[Any]] = {}
+    for count, row in enumerate(rows):
+        for label in row:
+            if label not in cells:
+                cells[label] = [None] * count
+        for label, values in cells.items():
+            values.append(row.get(label))
+    return [column_of(label, values) for label, values in cells.items()]
+
+
+def column_of(label: object, values: Any) -> pl.Series:
+    """A column of any Python values. Those of mixed types become text, so that none is rounded or lost."""
+    name = id_text(label)
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind in "iufb":
+        return pl.Series(name, np.asarray(values), nan_to_null=True)
+    if hasattr(values, "isna"):
+        if values.dtype != object and find_spec("pyarrow"):
+            return pl.Series(pl.from_pandas(values)).alias(name)
+        values = [None if absent else value for value, absent in zip(values, values.isna(), strict=True)]
+    try:
+        return _from_python(name, values)
+    except UnicodeError as error:
+        raise InputError(f"column {name!r} holds a value that is not valid text") from error
+
+
+def _from_python(name: str, values: Sequence[Any]) -> pl.Series:
+    types = set(map(type, values)) - {type(None)}
+    if len(types) == 1 and (dtype := _PLAIN.get(next(iter(types)))):
+        with suppress(OverflowError, TypeError):
+            return pl.Series(name, list(values), dtype)
+    if any(issubclass(kind, Mapping) for kind in types):
+        return pl.Series(name, list(values), pl.Object)
+    if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in types):
+        return pl.Series(name, [None if value is None else _words(value) for value in values], pl.List(pl.String))
+    return pl.Series(name, _words(values), pl.String)
+
+
+def _words(values: Sequence[Any]) -> list[str | None]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        values = [values]
+    return [None if value is None or value != value else id_text(value) for value in values]

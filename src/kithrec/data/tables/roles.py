@@ -1,0 +1,143 @@
+"""Which column plays which role: by its name, or as --columns says."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+from kithrec.data.tables.raw import Raw, listed, quoted
+from kithrec.data.tables.source import Source
+from kithrec.data.tables.values import id_text
+from kithrec.errors import require
+
+SKIP = ("_", "-", "")
+
+
+def _id_spellings(role: str, nouns: str, weak: str) -> tuple[str, ...]:
+    return role, f"{role}id", " ".join(f"{noun}id" for noun in nouns.split()), nouns, weak
+
+
+_PEOPLE = "customer member person reviewer visitor client account profile"
+_THINGS = "movie film product book article song track artist game anime business recipe video content"
+_EITHER_END = "user userid uid"
+
+# For each role its spellings, from the surest to the loosest.
+_SPELLINGS = {
+    "user": _id_spellings("user", _PEOPLE, "uid username"),
+    "item": _id_spellings("item", _THINGS, "iid sku asin isbn"),
+    "truster": _id_spellings("truster", "trustor follower source src from fromuser fromnode user1", _EITHER_END),
+    "trustee": _id_spellings(
+        "trustee", "trusted followee followed following follows friend target dst to touser tonode user2", _EITHER_END
+    ),
+    "rating": ("rating", "ratings stars bookrating userrating", "score overall"),
+    "action": ("action", "event eventtype eventname actiontype behavior behaviour behaviortype interactiontype"),
+    "count": ("count", "plays playcount clicks views quantity qty", "weight"),
+    "weight": ("weight", "trust trustvalue strength", "value score rating sign"),
+    "time": (
+        "timestamp",
+        "time",
+        "datetime ts timestampms unixtime unixreviewtime eventtime ratedat date",
+        "createdat created since",
+    ),
+    "event_id": ("eventid",),
+    "title": ("title", "name", "movietitle booktitle productname itemname displayname fullname username"),
+    "available": ("available", "isavailable"),
+}
+SPELLINGS = {role: [frozenset(tier.split()) for tier in tiers] for role, tiers in _SPELLINGS.items()}
+ANY_SPELLING = {role: frozenset[str]().union(*tiers) for role, tiers in SPELLINGS.items()}
+
+
+@lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """A name without what varies in its spelling: userId, User-ID and user_id have one key."""
+    return re.sub(r"[\W_]+", "", id_text(name).casefold()) or name
+
+
+def find(name: str, names: Sequence[str]) -> int | None:
+    if name in names:
+        return names.index(name)
+    return next((position for position, other in enumerate(names) if key(other) == key(name)), None)
+
+
+def locate(name: str, names: Sequence[str]) -> int | None:
+    """By name, or else by position from 1."""
+    position = find(name, names)
+    return int(name) - 1 if position is None and name.isdecimal() and 1 <= int(name) <= len(names) else position
+
+
+def asked_columns(source: Source) -> list[str] | dict[str, str]:
+    """--columns as names in order, or as a map from a new name to an old name or a position."""
+    columns = source.columns or []
+    if isinstance(columns, Mapping):
+        return {str(new): str(old) for new, old in columns.items()}
+    entries = [entry.strip() for entry in (columns.split(",") if isinstance(columns, str) else columns)]
+    if not any("=" in entry for entry in entries):
+        return entries
+    require(
+        all("=" in entry for entry in entries), "--columns is a list (user,item) or pairs (user=A,item=B), not both"
+    )
+    return {new.strip(): old.strip() for new, _, old in (entry.partition("=") for entry in entries)}
+
+
+def header_words(source: Source, roles: Sequence[str], context: Sequence[str]) -> frozenset[str]:
+    """The keys of the names by which a header may be known."""
+    asked = asked_columns(source)
+    names = [*context, *asked, *(asked.values() if isinstance(asked, dict) else ())]
+    given = {key(name) for name in names if name not in SKIP and not name.isdecimal()}
+    return frozenset({"id"} | given).union(*(ANY_SPELLING[role] for role in roles))
+
+
+def renames(raw: Raw, roles: Sequence[str], strict: bool) -> dict[int, str]:
+    """The new name of each column that --columns speaks of. Unless `strict`, it may speak of absent ones."""
+    asked, names = asked_columns(raw.source), raw.names
+    if isinstance(asked, list):
+        # The list may have been stored with a model, and this table may be laid out differently.
+        if any(new in roles and find(new, names) not in (None, position) for position, new in enumerate(asked)):
+            raw.note("went by the header, which disagrees with the list of columns; --columns ROLE=NAME overrides it")
+            return {}
+        if strict and len(asked) > len(names):
+            raise raw.error(f"--columns names {len(asked)} columns, but the table has {len(names)}")
+        return dict(enumerate(asked[: len(names)]))
+    found: dict[int, str] = {}
+    for new, old in asked.items():
+        if old in roles and find(old, names) is None:  # Written the other way round, as for a rename.
+            new, old = old, new
+        position = locate(old, names)
+        if position in found:
+            raise raw.error(f"--columns gives the column {quoted(old)} two roles")
+        if position is not None:
+            found[position] = new
+        elif new in names:
+            raw.note(f"has no column {quoted(old)}, so its column {quoted(new)} was used")
+        elif strict:
+            raise raw.error(f"--columns speaks of {quoted(old)}, but the columns are {listed(names)}")
+    return found
+
+
+def assign(raw: Raw, free: dict[int, str], roles: Sequence[str]) -> dict[str, int]:
+    """The position of each role that one of the `free` columns is named for."""
+    found: dict[str, int] = {}
+    keys = {position: key(name) for position, name in free.items()}
+    for tier in range(5):
+        for role in roles:
+            if role in found or tier >= len(SPELLINGS[role]):
+                continue
+            matches = [position for position, name in keys.items() if name in SPELLINGS[role][tier]]
+            if len(matches) > 1:
+                choices = listed([free[position] for position in matches])
+                raise raw.error(f"any of {choices} may be the {role}; choose, as in --columns {role}={matches[0] + 1}")
+            if matches:
+                found[role] = matches[0]
+                del keys[matches[0]]
+    return found
+
+
+def declared_kinds(raw: Raw, names: Sequence[str], strict: bool) -> dict[int, str]:
+    """The kinds that the user set, by position."""
+    found = {}
+    for name, kind in (raw.source.kinds or {}).items():
+        if (position := locate(name, names)) is not None:
+            found[position] = kind
+        elif strict:
+            hint = "put items: or users: before a setting for those tables"
+            raise raw.error(f"--kinds speaks of {quoted(name)}, but the columns are {listed(list(names))}; {hint}")
+    return found

@@ -1,0 +1,122 @@
+"""Cells as ids, labels, numbers and flags."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kithrec.data.tables.raw import Raw, quoted
+
+FEW = 50  # Up to this many cells, Python is quicker than starting a Polars query.
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N")
+YES, NO = ("true", "yes", "1", "1.0", "t", "y"), ("false", "no", "0", "0.0", "f", "n")
+
+_GROUPED = r"^[-+]?(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$"
+_GUARDED = re.compile(r"'+[-+=@]")  # What CSV output writes for a cell that a spreadsheet would run.
+
+
+def id_text(value: Any) -> str:
+    """One id as the text that a table would give: 7, 7.0 and " 7 " are all "7"."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value).strip().strip("\0\ufeff").strip())
+
+
+def texts(column: pl.Series, raw: Raw, missing: tuple[str, ...] = ()) -> pl.Series:
+    """Trimmed text with composed accents; null where a cell is empty or among `missing`."""
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        raise raw.error(f"column {quoted(column.name)} holds lists or objects, where single values are needed")
+
+    def tidy(value: object) -> str | None:
+        text = id_text(value)
+        if raw.separator and _GUARDED.match(text):
+            return text[1:]
+        return text if text and text not in missing else None
+
+    if column.dtype.is_float():
+        return mapped(column.fill_nan(None), tidy, pl.String)
+    column = column.cast(pl.String)
+    if len(column) <= FEW:
+        return mapped(column, tidy, pl.String)
+    untidy = column.str.contains("|".join((r"^[ ']| $|[^ -~]|^$", *(f"^{pl.escape_regex(m)}$" for m in missing))))
+    if not untidy.any():
+        return column
+    distinct = column.filter(untidy).unique()
+    return column.replace(distinct, mapped(distinct, tidy, pl.String))
+
+
+def mapped(column: pl.Series, function: Callable[[str], object], dtype: type[pl.DataType]) -> pl.Series:
+    """A Python function of each cell, called once for a distinct value."""
+    values = column if len(column) <= FEW else column.unique()
+    results = pl.Series(column.name, [None if value is None else function(value) for value in values.to_list()], dtype)
+    return results if values is column else column.replace_strict(values, results, return_dtype=dtype)
+
+
+def ids(column: pl.Series, raw: Raw) -> pl.Series:
+    """Int64 if every id is the plain decimal text of one, and otherwise text."""
+    if column.dtype.is_integer() and (whole := column.cast(pl.Int64, strict=False)).count() == column.count():
+        return whole
+    if column.dtype.is_float():
+        exact = 2.0 ** {pl.Float64: 53, pl.Float32: 24}.get(type(column.dtype), 11)  # type: ignore[arg-type]
+        raw.refuse(column.fill_nan(None).abs() > exact, column, "is an id that a float has rounded; keep ids as text")
+    text = texts(column, raw)
+    first = next((cell for cell in text.head(FEW).to_list() if cell), "0")
+    if re.fullmatch(r"-?\d+\.0+", first) and text.str.contains(r"^-?\d+\.0+$").all():
+        raw.note(f"dropped the .0 from the ids in column {quoted(column.name)}")
+        text = text.str.replace(r"\.0+$", "")
+    if first[-1].isdigit() and (whole := text.cast(pl.Int64, strict=False)).count() == text.count():
+        return whole if whole.cast(pl.String).equals(text) else text
+    if raw.for_people and first[0].isdigit():
+        rounded = text.str.contains(r"^\d(\.\d+)?[eE]\+\d+$")
+        raw.refuse(rounded, text, "is an id in exponent form, which may have lost digits; export ids as text")
+    return text
+
+
+def numbers(column: pl.Series, raw: Raw, advice: str = "") -> pl.Series:
+    """Finite Float64, and null where a cell is empty or marked as missing."""
+    found, unread = try_numbers(column, raw)
+    if unread is not None:
+        raw.refuse(unread, column, f"is not a number{advice}")
+    return found
+
+
+def try_numbers(column: pl.Series, raw: Raw) -> tuple[pl.Series, pl.Series | None]:
+    """The numbers, and a mask of the cells that hold something else, if there are any."""
+    stored = column.dtype.is_numeric() or column.dtype == pl.Boolean
+    # Where semicolons separate, 1.234 may well be a thousand and more.
+    points_plain = raw.source.decimal == "." or (raw.source.decimal is None and raw.separator != ";")
+    if stored or (column.dtype == pl.String and points_plain):
+        found = column.cast(pl.Float64, strict=False)
+        if found.null_count() == column.null_count() and np.isfinite(float(found.sum())):
+            return found, None
+    text = texts(column, raw, (*MISSING, "-", "?", "None"))
+    distinct = text.unique(maintain_order=True).drop_nulls()
+    bare = distinct.str.normalize("NFKC").str.replace("−", "-").str.replace(r"^[$€£¥] ?| ?[$€£¥%]$", "")
+    point, comma = _with_mark(bare, ".", ","), _with_mark(bare, ",", ".")
+    mark = "." if stored else raw.source.decimal
+    if not mark and point.count() == comma.count() and not (points_plain and not bare.str.contains(",").any()):
+        ambiguous = distinct.filter(point != comma).implode()
+        raw.refuse(
+            text.is_in(ambiguous), text, "may have a decimal or a thousands mark; give --decimal . or --decimal ,"
+        )
+    chosen = comma if mark == "," or (not mark and comma.count() > point.count()) else point
+    found = text.replace_strict(distinct, chosen, default=None, return_dtype=pl.Float64)
+    return found, (found.is_null() & text.is_not_null()) if chosen.has_nulls() else None
+
+
+def _with_mark(text: pl.Series, mark: str, group: str) -> pl.Series:
+    plain = text.str.replace_all(f"[{group}' ]", "").str.replace(mark, ".", literal=True)
+    found = plain.cast(pl.Float64, strict=False)
+    fits = text.str.contains(_GROUPED.format(mark=mark, group=group)) & found.is_finite()
+    return found.set(~fits.fill_null(False), None)
+
+
+def flags(column: pl.Series, raw: Raw) -> pl.Series:
+    text = texts(column, raw, MISSING)
+    found = mapped(text, lambda cell: cell.lower() in YES if cell.lower() in YES + NO else None, pl.Boolean)
+    if found.count() < text.count():
+        raw.refuse(found.is_null() & text.is_not_null(), text, "is not a flag: true or false, yes or no, 1 or 0")
+    return found

@@ -1,0 +1,184 @@
+"""Frames, Python rows, Parquet, workbooks and databases."""
+
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from scipy import sparse
+
+from kithrec.data.tables import Source, id_text, read_interactions, read_side
+from kithrec.errors import InputError
+
+NOON = datetime(2024, 1, 31, 12, tzinfo=UTC)
+COLUMNS = {"userId": [7, 8], "item": [" e\u0301", "007"], "rating": [4.5, 0.0], "time": [NOON, None]}
+ROWS = [(7, "é", 4.5, NOON.timestamp()), (8, "007", 0.0, None)]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        dict,
+        pl.DataFrame,
+        pl.LazyFrame,
+        pd.DataFrame,
+        lambda columns: pl.DataFrame(columns).to_dicts(),
+        lambda columns: pl.DataFrame(columns).to_arrow(),
+        lambda columns: pl.DataFrame(columns).cast({"userId": pl.Float64, "item": pl.Categorical}),
+        lambda columns: pd.DataFrame(columns).set_index(["userId", "item"]),
+        lambda columns: pd.DataFrame(columns).convert_dtypes(),
+        lambda columns: pd.DataFrame(columns).astype(object).assign(userId=["7", 8.0]),
+    ],
+)
+def test_tables_in_memory(make):
+    assert read_interactions(make(COLUMNS)).frame.rows() == ROWS
+
+
+def test_pandas_needs_no_pyarrow_and_nothing_heavy_is_imported():
+    script = """
+import sys
+sys.modules["pyarrow"] = None
+from kithrec.data.tables import read_interactions
+assert not {"numba", "scipy", "pandas", "clevercsv", "fastexcel"} & set(sys.modules)
+import pandas as pd
+frame = pd.DataFrame({"user": ["a"], "item": pd.Categorical(["b"]), "time": pd.to_datetime([60], unit="s", utc=True)})
+assert read_interactions(frame).frame.rows() == [("a", "b", 60.0)]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_sparse_matrix_keeps_its_explicit_zeros():
+    matrix = sparse.coo_array(([0.0, 5.0], ([0, 2], [1, 0])), shape=(3, 2))
+    assert read_interactions(matrix).frame.rows() == [(0, 1, 0.0), (2, 0, 5.0)]
+
+
+def test_a_pivoted_frame():
+    matrix = pd.DataFrame({"u": [1, 2], "i": [10, 20], "r": [4.0, 0.0]}).pivot(index="u", columns="i", values="r")
+    assert read_interactions(Source(matrix, wide=True)).frame.rows() == [(1, 10, 4.0), (2, 20, 0.0)]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"user": [2.0**60], "item": [1]}, "a float has rounded"),
+        ({"user": [1, 2], "item": [1]}, "differ in length"),
+        ({"user": "a", "item": "b"}, "a list for each column"),
+        ([{"user": {"id": 1}, "item": 1}], "lists or objects"),
+        ([{"user": 1, "item": 1, "rating": [1]}], "lists or objects"),
+        ([{"user": "\ud800", "item": 1}], "not valid text"),
+        ([{"user": 1, "item": 1}, {"item": 2}], "row 2: the row has no user"),
+        ([{"user": 1, "item": 1, "rating": float("inf")}], "row 1: 'inf'"),
+        (7, "cannot read a int"),
+    ],
+)
+def test_bad_tables_in_memory(data, message):
+    with pytest.raises(InputError, match=message):
+        read_interactions(data)
+
+
+def test_huge_integer_ids_stay_exact():
+    assert read_interactions([{"user": 2**70 + 1, "item": 1}]).frame["user"][0] == str(2**70 + 1)
+    assert read_interactions({"user": np.array([2**64 - 1], np.uint64), "item": [1]}).frame["user"][0] == str(2**64 - 1)
+
+
+def test_one_id():
+    assert {id_text(value) for value in (7, 7.0, np.int64(7), np.float32(7), " 7 ")} == {"7"}
+    assert [id_text(value) for value in ("007", 7.5, "e\u0301")] == ["007", "7.5", "é"]
+
+
+def test_a_folder_of_parquet_files(tmp_path):
+    for user in ("007", "7"):
+        (tmp_path / f"user={user}").mkdir()
+        pl.DataFrame({"item": [1]}).write_parquet(tmp_path / f"user={user}" / "part[0].parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert read_interactions(tmp_path).frame.rows() == [("007", 1), ("7", 1)]
+
+
+def test_a_workbook(tmp_path):
+    path = tmp_path / "book.xlsx"
+    with xlsxwriter.Workbook(path, {"remove_timezone": True, "default_date_format": "dd/mm/yyyy"}) as book:
+        ratings, tracks = book.add_worksheet("Ratings"), book.add_worksheet("Music Track")
+        rows = [["Survey"], [], ["UserID", "ItemID", " Rating", "Date"], [123456789012345, "007", 4.125, NOON]]
+        for number, row in enumerate([*rows, [8, 7, 1, NOON], ["Total", None, 5.125]], 1):
+            ratings.write_row(number, 1, row)
+        for number, row in enumerate([["id", " title", "bpm"], [7, 1984, 90], [8, "Heat", "fast"]], 2):
+            tracks.write_row(number, 0, row)
+    table = read_interactions(path)
+    assert table.frame.rows() == [(123456789012345, "007", 4.125, NOON.timestamp()), (8, "7", 1.0, NOON.timestamp())]
+    assert "--sheet" in table.notes[0]
+    assert read_side(Source(path, sheet=2), "item").frame["title"].to_list() == ["1984", "Heat"]
+    with pytest.raises(InputError, match="sheet 'Music Track', row 5: 'fast'"):
+        read_side(Source(path, sheet="music track", kinds={"bpm": "number"}), "item")
+    with pytest.raises(InputError, match="Did you mean 'Ratings'"):
+        read_interactions(Source(path, sheet="Rating"))
+
+
+def test_sqlite_is_only_read(tmp_path):
+    path = tmp_path / "shop?.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript("CREATE TABLE r (user, item); INSERT INTO r VALUES (1, '007'), ('a', 7)")
+        for database in (path, f"sqlite:///{path}", connection):
+            assert read_interactions(Source(database, query="SELECT * FROM r")).frame.rows() == [
+                ("1", "007"),
+                ("a", "7"),
+            ]
+    for query in (None, "SELECT * FROM nothing", "DELETE FROM r", f"VACUUM INTO '{tmp_path}/copy.db'"):
+        with pytest.raises(InputError, match="query"):
+            read_interactions(Source(path, query=query))
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.fixture
+def postgres():
+    """The address of a server of the test's own, on a Unix socket."""
+    pytest.importorskip("psycopg")
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not initdb:
+        pytest.skip("PostgreSQL's server programs are not installed")
+    user = "nobody" if os.geteuid() == 0 else None  # The server refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [Path(initdb).resolve().with_name(program), "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--no-sync", "-U", "reader", "-A", "trust", "-E", "UTF8")
+        run("pg_ctl", "-o", f"-k {folder} -h '' -F", "-l", f"{folder}/log", "start")
+        yield f"postgresql://reader:s3cret@/postgres?host={folder}"
+        run("pg_ctl", "-m", "immediate", "stop")
+
+
+def test_postgres_is_only_read_and_its_password_is_never_shown(postgres):
+    query = """SELECT 7::numeric AS user_id, '5%' AS item, 4.5 AS rating, '2024-01-31 13:00+01'::timestamptz AS time"""
+    source = Source(postgres, query=query)
+    table = read_interactions(source)
+    assert table.frame.rows() == [(7, "5%", 4.5, NOON.timestamp())]
+    assert "s3cret" not in repr(table) + repr(source)
+    with pytest.raises(InputError, match="read-only"):
+        read_interactions(Source(postgres, query="CREATE TABLE t (a int)"))
+    for address in (postgres.replace("s3cret", "s3cret%zz"), postgres + "/none", "mysql://a:s3cret@b/c"):
+        with pytest.raises(InputError) as refusal:
+            read_interactions(Source(address, query=query))
+        assert "s3cret" not in str(refusal.value)
+
+
+def test_options_are_json_and_hold_no_data():
+    source = Source("secret.db", query="SELECT 1", columns=("user", "item"), kinds={"a": "show"}, wide=True)
+    assert json.loads(json.dumps(source.options())) == {
+        "columns": ["user", "item"],
+        "kinds": {"a": "show"},
+        "wide": True,
+    }
