@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MOST_BLOCKS = 64
+GRAIN_SCALE = 1.0  # Multiplies every grain. Tests lower it, so that little data still makes many blocks.
 
 _threads: ContextVar[int] = ContextVar("threads", default=CORES)
 
@@ -29,7 +30,7 @@ _threads: ContextVar[int] = ContextVar("threads", default=CORES)
 def cut(work: Array, grain: int = 20_000, most: int = MOST_BLOCKS) -> Blocks:
     """Cuts rows into at most `most` ranges of about equal work, each worth at least `grain`."""
     total = np.cumsum(work)
-    count = min(most, int(total[-1] // grain)) if len(total) else 1
+    count = min(most, int(total[-1] / (grain * GRAIN_SCALE))) if len(total) else 1
     if count <= 1:
         return [(0, len(total))]
     inner = np.searchsorted(total, total[-1] * np.arange(1, count) / count) + 1
@@ -38,7 +39,7 @@ def cut(work: Array, grain: int = 20_000, most: int = MOST_BLOCKS) -> Blocks:
 
 def cut_evenly(rows: int, grain: int = 20_000, most: int = MOST_BLOCKS) -> Blocks:
     """As `cut`, for rows of equal work."""
-    count = max(1, min(most, rows // grain))
+    count = max(1, min(most, rows, int(rows / (grain * GRAIN_SCALE))))
     return list(pairwise(rows * block // count for block in range(count + 1)))
 
 

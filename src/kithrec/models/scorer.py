@@ -152,9 +152,13 @@ class Scorer:
     def basis(self, data: Dataset, people: People) -> Array:
         """For each person, the place in BASES of the best thing that they can be served from."""
         basis = np.full(len(people), POPULATION, np.uint8)
-        for source, rows in ((FEATURES, people.features), (FRIENDS, people.trusts), (HISTORY, people.history)):
-            if source in self.sources:
-                basis[rows.sizes > 0] = source
+        if HISTORY in self.sources:
+            basis[people.history.sizes > 0] = HISTORY
+        if FRIENDS in self.sources and len(new := np.flatnonzero(basis == POPULATION)):
+            links = people.trusts.only().select(new).packed()
+            basis[new[links.owners()[data.history.select(links.index).sizes > 0]]] = FRIENDS
+        if FEATURES in self.sources:
+            basis[(basis == POPULATION) & (people.features.sizes > 0)] = FEATURES
         return basis
 
     def item_basis(self, data: Dataset, items: Array) -> Array:
