@@ -7,7 +7,7 @@ import sys
 import polars as pl
 import pytest
 
-from kithrec.data.tables import Source, read_ids, read_interactions, read_pairs, read_trust
+from kithrec.data.tables import Source, plain, read_ids, read_interactions, read_pairs, read_trust
 from kithrec.errors import InputError
 
 CLEAN = "user,item,rating\nJosé,heat,4.5\nanna,alien,3\n"
@@ -221,3 +221,29 @@ def test_limits(saved):
         read_interactions(saved("user,item" + ",x" * 50_000))
     with pytest.raises(InputError, match="more than 200 times its size"):
         read_interactions(saved(gzip.compress(b"0" * 10_000_000) * 100))
+
+
+def outcome(path):
+    try:
+        table = read_interactions(path)
+    except InputError as error:
+        return str(error)
+    return table.frame.schema, table.frame.rows(), table.notes
+
+
+@pytest.mark.parametrize("ids", ["{},7", "u{},b"])
+@pytest.mark.parametrize(
+    "late",
+    [
+        *("", "007,1,4,9", "1,+7,4,9", "1, 7,4,9", "-0,1,4,9", '"007",1,4,9', "x,e\u0301,4,9", "'=a,b ,4,9", "1,2,4"),
+        *("1,2,4,9,9", "1,2,x,9", "1,2,nan,9", "1,2,inf,9", "\n,,,", "Total,,9,", "user,item,rating,time", '1,a"b,4,9'),
+    ],
+)
+def test_the_short_way_through_a_large_file_gives_the_same(saved, monkeypatch, ids, late):
+    rows = "".join(f"{ids.format(n)},4.5,{10**9 + n}\n" for n in range(4000))
+    path = saved(f"user,item,rating,time\n{rows}{late}")
+    usual = outcome(path)
+    monkeypatch.setattr(plain, "LARGE", 1)
+    assert outcome(path) == usual
+    if not late:
+        assert plain.read_plain(path, Source(path), frozenset({"user", "item"}), frozenset())

@@ -1,6 +1,6 @@
 """Joins tables into a Dataset."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -10,12 +10,14 @@ import polars as pl
 
 from kithrec.data import entries
 from kithrec.data.dataset import Dataset, Origin
-from kithrec.data.ids import Fingerprints, Ids
+from kithrec.data.ids import Fingerprints, Ids, numbered
 from kithrec.data.meaning import settle
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, taken
 from kithrec.data.side import Side
 from kithrec.data.tables import Source, Table, TableLike, parse_time, read_interactions, read_side, read_trust
 from kithrec.errors import InputError, require, unknown
+from kithrec.kernels.jit import Array
+from kithrec.kernels.runner import run
 from kithrec.progress import log
 
 
@@ -42,7 +44,8 @@ def assemble(
         for place, source in enumerate(interactions)
     ]
     rows = _stacked(data, tables)
-    users, items = [rows["user"].unique().cast(pl.String)], [rows["item"].unique().cast(pl.String)]
+    ends = _each(numbered, (rows["user"],), (rows["item"],))
+    users, items = ([distinct.cast(pl.String)] for distinct, _ in ends)
     trust = people = catalogue = None
     if (source := sides["trust"]) is not None:
         trust = _admit(data, "trust", read_trust(as_before(source, like, "trust")))
@@ -54,8 +57,8 @@ def assemble(
         catalogue = _admit(data, "items", read_side(as_before(source, like, "items"), "item", items[0]))
         items.append(catalogue.frame["item"].cast(pl.String))
 
-    data.users, data.items = Side.of(Ids.of(pl.concat(users)), people), Side.of(Ids.of(pl.concat(items)), catalogue)
-    data.history, data.trusts = _history(data, rows), _trusts(data, trust)
+    data.users, data.items = _each(_side, (users, people), (items, catalogue))
+    data.history, data.trusts = _history(data, rows, ends), _trusts(data, trust)
     if like is not None and (catalogue is None or "available" not in catalogue.frame):
         hidden = data.items.ids.codes(like.items.ids.texts.take(np.flatnonzero(~like.items.available)))
         data.items.available[hidden[hidden >= 0]] = False
@@ -74,6 +77,15 @@ def as_before(source: TableLike, like: Dataset | None, table: str, place: int = 
     if isinstance(source, Source) or not earlier:
         return source
     return Source(source, **earlier[min(place, len(earlier) - 1)])
+
+
+def _each(function: Callable[..., Any], *arguments: tuple[Any, ...]) -> list[Any]:
+    """The function's result for each tuple of arguments, worked out side by side."""
+    return run(lambda at, _: function(*arguments[at]), [(at, at + 1) for at in range(len(arguments))])
+
+
+def _side(ids: list[pl.Series], table: Table | None) -> Side:
+    return Side.of(Ids.of(pl.concat(ids)), table)
 
 
 def _merged(options: dict[str, Any], like: Dataset | None) -> dict[str, Any]:
@@ -120,7 +132,8 @@ def _linked_ids(trust: Table, active: pl.Series) -> pl.Series:
     return linked
 
 
-def _history(data: Dataset, rows: pl.DataFrame) -> Rows:
+def _history(data: Dataset, rows: pl.DataFrame, ends: list[tuple[pl.Series, Array]]) -> Rows:
+    """`ends` are the rows' users and items, as `numbered` gives them."""
     names = [name for name in entries.COLUMNS if name in rows and rows[name].null_count() < rows.height]
     if "action" in names:
         data.actions = sorted(rows["action"].drop_nulls().unique())
@@ -128,7 +141,8 @@ def _history(data: Dataset, rows: pl.DataFrame) -> Rows:
     if data.context_columns:
         names.append("context")
         entries.learn_contexts(data, rows)
-    users, items = data.users.ids.codes(rows["user"]), data.items.ids.codes(rows["item"])
+    sides = list(zip((data.users, data.items), ends, strict=True))
+    users, items = _each(lambda side, end: taken(side.ids.codes(end[0]), end[1]), *sides)
     columns = entries.history_columns(data, rows, names)
     history = Rows.group(users, len(data.users), items, columns, len(data.items))
     if "rating" in history:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from kithrec.data.dataset import Dataset
-from kithrec.data.ids import Ids, Texts
+from kithrec.data.ids import Texts, numbered
 from kithrec.data.rows import Rows
 from kithrec.errors import require, unknown
 from kithrec.kernels.hashing import stir
@@ -28,7 +28,7 @@ def numbers(frame: pl.DataFrame, name: str, dtype: type, blank: float) -> Array:
     if name not in frame:
         return np.full(frame.height, blank, dtype)
     column = frame[name].fill_null(blank) if frame[name].has_nulls() else frame[name]
-    return column.to_numpy().astype(dtype)
+    return np.concatenate([chunk.to_numpy() for chunk in column.get_chunks()], dtype=dtype, casting="unsafe")
 
 
 def codes_in(vocabulary: list[str], values: pl.Series) -> Array:
@@ -137,8 +137,8 @@ def batch_print(frame: pl.DataFrame) -> Array:
         if column.dtype.is_numeric():
             stir(prints, column.fill_null(-1).to_numpy(writable=True).view(np.uint64))
         else:
-            values = Ids.of(column.fill_null(""))
-            stir(prints, np.append(values.texts.fingerprints(), np.uint64(0))[values.codes(column.fill_null(""))])
+            distinct, places = numbered(column.fill_null(""))
+            stir(prints, Texts.of(distinct).fingerprints()[places])
     return prints.sum(keepdims=True)
 
 

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 
 from kithrec.data.arrays import grown
-from kithrec.data.rows import Rows, spans_of
+from kithrec.data.rows import Rows, spans_of, taken
 from kithrec.kernels.hashing import fingerprint_texts
 from kithrec.kernels.jit import Array
+from kithrec.kernels.numbering import number_keys
+from kithrec.kernels.runner import cut_evenly, run
 
 FEW = 64  # Up to this many values, or a 200th of all, Python is quicker than a pass of Polars over all.
 
@@ -115,6 +117,28 @@ class Ids:
             return self
         codes = self.in_use()
         return Ids(self.texts, codes[_sorting(self.texts.take(codes))])
+
+
+def numbered(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Array]:
+    """The distinct values of a column without nulls, and each row's place among them."""
+    keys = (column if column.dtype == pl.Int64 else column.hash(seed)).to_numpy(writable=True).view(np.uint64)
+    if column.dtype == pl.Int64 and (top := int(keys.max(initial=0))) < 2 * len(keys):
+        present = np.zeros(top + 1, bool)
+        present[keys.view(np.int64)] = True
+        return pl.Series(np.flatnonzero(present)), taken(np.cumsum(present, dtype=np.int32) - 1, keys.view(np.int64))
+    places, room, count = np.empty(len(keys), np.int32), 1 << 11, -1
+    while count < 0:
+        room *= 4
+        firsts = np.empty(room // 2, np.int64)
+        count = number_keys(keys, np.zeros((room, 2), np.uint64), firsts, places)
+    distinct = column.gather(firsts[:count])
+
+    def agrees(start: int, stop: int) -> bool:
+        return distinct.gather(places[start:stop]).equals(column[start:stop])
+
+    if column.dtype != pl.Int64 and not all(run(agrees, cut_evenly(len(column)))):  # Two texts have one hash.
+        return numbered(column, seed + 1)
+    return distinct, places
 
 
 def _sorting(ids: pl.Series) -> Array:

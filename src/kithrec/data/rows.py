@@ -13,7 +13,7 @@ import numpy as np
 from kithrec.data.arrays import grown, rows_of
 from kithrec.kernels import sparse
 from kithrec.kernels.jit import Array
-from kithrec.kernels.runner import Blocks, cut, run
+from kithrec.kernels.runner import Blocks, cut, cut_evenly, run
 
 
 def spans_of(sizes: Array) -> Array:
@@ -29,6 +29,40 @@ def sorted_by(keys: Array, count: int, visit: Array | None = None) -> tuple[Arra
     ends, order = np.zeros(count, np.int64), np.empty(len(keys), np.int64)
     sparse.sort_by_key(np.require(keys, np.int32, "CW"), np.arange(len(keys)) if visit is None else visit, ends, order)
     return order, np.diff(ends, prepend=0)
+
+
+def _sorted_by_both(owners: Array, count: int, index: Array, width: int) -> tuple[Array, Array, Array]:
+    """As `sorted_by`, by owner and then by index, and with the index in that order."""
+    order_bits, index_bits = len(index).bit_length(), int(width).bit_length()
+    if int(count).bit_length() + index_bits + order_bits > 63:
+        order, sizes = sorted_by(owners, count, sorted_by(index, width)[0])
+        return order, sizes, taken(index, order)
+    # One sort of (owner, index, position) in 63 bits takes half as long as those two passes.
+    keys, ordered, half = np.empty(len(index), np.int64), np.empty_like(index), len(index) // 2
+
+    def pack(start: int, stop: int) -> None:
+        pairs = owners[start:stop].astype(np.int64) << index_bits | index[start:stop]
+        keys[start:stop] = pairs << order_bits | np.arange(start, stop)
+
+    def unpack(start: int, stop: int) -> None:
+        ordered[start:stop] = keys[start:stop] >> order_bits & (1 << index_bits) - 1
+        keys[start:stop] &= (1 << order_bits) - 1
+
+    run(pack, blocks := cut_evenly(len(keys)))
+    if len(blocks) > 1:
+        keys.partition(half)
+    run(lambda start, stop: keys[start:stop].sort(), [(0, half), (half, len(keys))] if len(blocks) > 1 else blocks)
+    sizes = np.diff(np.searchsorted(keys, np.arange(count + 1) << index_bits + order_bits))
+    run(unpack, blocks)
+    return keys, sizes, ordered
+
+
+def taken(values: Array, positions: Array) -> Array:
+    """values[positions], on all threads."""
+    out = np.empty((len(positions), *values.shape[1:]), values.dtype)
+    # Without a mode, take would fill a buffer of its own first.
+    run(lambda start, stop: values.take(positions[start:stop], 0, out[start:stop], "clip"), cut_evenly(len(out)))
+    return out
 
 
 @dataclass
@@ -51,8 +85,12 @@ class Rows:
     @classmethod
     def group(cls, owners: Array, count: int, index: Array, columns: dict[str, Array], width: int = 0) -> "Rows":
         """Groups entries by owner, in their given order. With a `width`, each row is sorted by index first."""
-        order, sizes = sorted_by(owners, count, sorted_by(index, width)[0] if width else None)
-        return cls(spans_of(sizes), index.astype(np.int32, copy=False), columns)._entries(order, sizes)
+        index = index.astype(np.int32, copy=False)
+        if not width:
+            order, sizes = sorted_by(owners, count)
+            return cls(spans_of(sizes), index, columns)._entries(order, sizes)
+        order, sizes, index = _sorted_by_both(owners, count, index, width)
+        return cls(spans_of(sizes), index, {name: taken(column, order) for name, column in columns.items()})
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -165,5 +203,5 @@ class Rows:
             column[target] = source[name][origin]
 
     def _entries(self, positions: Array, sizes: Array) -> "Rows":
-        columns = {name: column.take(positions, axis=0) for name, column in self.columns.items()}
-        return Rows(spans_of(sizes), self.index.take(positions), columns)
+        columns = {name: taken(column, positions) for name, column in self.columns.items()}
+        return Rows(spans_of(sizes), taken(self.index, positions), columns)

@@ -15,12 +15,12 @@ from kithrec.errors import InputError
 
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _COMMENTS = re.compile(rb"(?:(?:[#%](?: [^\n]*)?|sep=.)\r?\n)*+")
-_HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 16
 
 
 def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]) -> Raw:
     """Reads UTF-8 text."""
-    if re.search(rb"\r(?!\n)", data[:_HEAD_BYTES] + b"\n") or re.search(rb"\r(?!\n)", data[-_HEAD_BYTES:]):
+    if re.search(rb"\r(?!\n)", data[:HEAD_BYTES] + b"\n") or re.search(rb"\r(?!\n)", data[-HEAD_BYTES:]):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data, notes = _without_comments(name, data, words)
     separator = SEPARATORS[source.separator] if source.separator else _separator(name, data, words)
@@ -87,7 +87,7 @@ def _without_comments(name: str, data: bytes, words: frozenset[str]) -> tuple[by
 
 
 def _separator(name: str, data: bytes, words: frozenset[str]) -> str:
-    lines = [line for line in data[:_HEAD_BYTES].decode(errors="ignore").split("\n")[:HEAD_ROWS] if line.strip()]
+    lines = [line for line in data[:HEAD_BYTES].decode(errors="ignore").split("\n")[:HEAD_ROWS] if line.strip()]
     sample = "\n".join(lines)
     present = [mark for mark in ",;\t| " if mark in sample]
     if not lines or all(key(line) in words and not re.search("[,;\t|]", line) for line in lines[:1]):

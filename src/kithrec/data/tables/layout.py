@@ -71,7 +71,7 @@ def _unlike_the_rest(name: str, rows: list[Sequence[str]]) -> bool:
 
 def trim(raw: Raw) -> None:
     """Leaves out blank rows, repeats of the header, and totals at the end."""
-    if all(column.dtype == pl.String or column.has_nulls() for column in raw.columns):
+    if all(column.has_nulls() or (column.dtype == pl.String and not raw.tidy) for column in raw.columns):
         raw.drop(_rows_like(raw, [""] * len(raw.columns)), "blank rows")
     if raw.has_header and len(raw.columns) > 1 and all(column.dtype == pl.String for column in raw.columns):
         raw.drop(_rows_like(raw, raw.names), "repeats of the header")
@@ -82,7 +82,8 @@ def trim(raw: Raw) -> None:
 def _rows_like(raw: Raw, cells: list[str]) -> pl.Series:
     alike = pl.repeat(True, len(raw.columns[0]), eager=True)
     for column, cell in zip(raw.columns, cells, strict=True):
-        alike &= column.cast(pl.String).str.strip_chars(" \t\xa0\ufeff\x1a").fill_null("") == cell
+        text = column.cast(pl.String)
+        alike &= (text if raw.tidy else text.str.strip_chars(" \t\xa0\ufeff\x1a")).fill_null("") == cell
         if not alike.any():
             break
     return alike

@@ -19,6 +19,7 @@ import polars as pl
 from kithrec.data.tables.delimited import read_delimited
 from kithrec.data.tables.layout import HEAD_ROWS, find_table, trim
 from kithrec.data.tables.memory import columns_of, read_memory
+from kithrec.data.tables.plain import read_plain
 from kithrec.data.tables.raw import Raw, check_width, listed, numbered, quoted
 from kithrec.data.tables.roles import locate
 from kithrec.data.tables.source import Source
@@ -29,8 +30,8 @@ from kithrec.errors import InputError, require, unknown
 MAX_EXPANSION, ANY_EXPANSION_BYTES = 200, 100_000_000
 
 
-def load(source: Source, words: frozenset[str]) -> Raw:
-    """`words` are the keys of the names by which a header may be known."""
+def load(source: Source, words: frozenset[str], amounts: frozenset[str] = frozenset()) -> Raw:
+    """`words` are the keys of the names by which a header may be known, and `amounts` those that hold numbers."""
     if not isinstance(source.data, str | os.PathLike):
         is_connection = hasattr(source.data, "cursor") and hasattr(source.data, "commit")
         return read_query("the database", source.data, source) if is_connection else read_memory(source)
@@ -49,7 +50,7 @@ def load(source: Source, words: frozenset[str]) -> Raw:
             if file.seekable() and os.pread(file.fileno(), 16, 0) == b"SQLite format 3\0":
                 return read_sqlite(path, source)
             require(not source.query, f"{name}: --query is for databases, and this is none")
-            return _read_bytes(name, source, file.readall(), words)
+            return read_plain(path, source, words, amounts) or _read_bytes(name, source, file.readall(), words)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 

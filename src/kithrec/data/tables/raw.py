@@ -24,10 +24,11 @@ class Raw:
     for_people: bool = False  # Text or a sheet, which may hold titles, totals and a spreadsheet's habits.
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    tidy: bool = False  # Every cell is known to be short, and ASCII without spaces or quotes.
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.columns))
-        for column in self.columns:
+        for column in () if self.tidy else self.columns:
             if column.dtype == pl.String and column.estimated_size() > MAX_CELL_BYTES:
                 too_long = column.str.len_bytes() > MAX_CELL_BYTES
                 self.refuse(too_long, column, f"is longer than the limit of {MAX_CELL_BYTES:,} bytes")

@@ -13,6 +13,7 @@ from kithrec.data.tables.times import times, try_times
 from kithrec.data.tables.values import MISSING, ids, numbers, texts, try_numbers
 
 _PAIR = ("user", "item")
+_AMOUNTS = ("rating", "count", "weight", "time", "timestamp")
 _DETAILS = ("rating", "action", "count", "time", "event_id")
 
 
@@ -93,7 +94,8 @@ def _open(
 ) -> tuple[Raw, dict[str, int]]:
     """The cells, and the position of each role."""
     source, roles = as_source(table), (*needed, *optional)
-    raw = load(source, header_words(source, roles, context))
+    amounts = frozenset(() if source.columns else _AMOUNTS).difference(map(key, context))
+    raw = load(source, header_words(source, roles, context), amounts)
     if not raw.columns:
         raw.columns = [pl.Series(role, dtype=pl.String) for role in needed]
     ignored = {at for at, kind in declared_kinds(raw, raw.names, strict).items() if kind == "ignore"}

@@ -70,8 +70,9 @@ def _uniform_iso(column: pl.Series) -> pl.Series | None:
         return None
     gap, fraction, zone = first.groups()
     clock = f"{gap}%H:%M:%S{'%.f' if fraction else ''}{'Z' if zone == 'Z' else '%#z' if zone else ''}" if gap else ""
-    found = column.str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False, cache=False)
-    return _seconds(found) if found.count() == column.count() else None
+    moments = pl.first().str.to_datetime(f"%Y-%m-%d{clock}", time_unit="us", strict=False, cache=False)
+    found = column.to_frame().lazy().select(moments.dt.epoch("us") / 1e6).collect(engine="streaming").to_series()
+    return found if found.count() == column.count() else None
 
 
 def _from_numbers(found: pl.Series, raw: Raw) -> pl.Series:

@@ -15,6 +15,7 @@ MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "nul
 YES, NO = ("true", "yes", "1", "1.0", "t", "y"), ("false", "no", "0", "0.0", "f", "n")
 
 _GROUPED = r"^[-+]?(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$"
+_UNTIDY = r"^[ ']| $|[^ -~]"
 _GUARDED = re.compile(r"'+[-+=@]")  # What CSV output writes for a cell that a spreadsheet would run.
 
 
@@ -41,7 +42,9 @@ def texts(column: pl.Series, raw: Raw, missing: tuple[str, ...] = ()) -> pl.Seri
     column = column.cast(pl.String)
     if len(column) <= FEW:
         return mapped(column, tidy, pl.String)
-    untidy = column.str.contains("|".join((r"^[ ']| $|[^ -~]|^$", *(f"^{pl.escape_regex(m)}$" for m in missing))))
+    if raw.tidy and not missing:
+        return column
+    untidy = column.is_in(missing) if raw.tidy else column.is_in(("", *missing)) | column.str.contains(_UNTIDY)
     if not untidy.any():
         return column
     distinct = column.filter(untidy).unique()
@@ -63,13 +66,14 @@ def ids(column: pl.Series, raw: Raw) -> pl.Series:
         exact = 2.0 ** {pl.Float64: 53, pl.Float32: 24}.get(type(column.dtype), 11)  # type: ignore[arg-type]
         raw.refuse(column.fill_nan(None).abs() > exact, column, "is an id that a float has rounded; keep ids as text")
     text = texts(column, raw)
-    first = next((cell for cell in text.head(FEW).to_list() if cell), "0")
-    if re.fullmatch(r"-?\d+\.0+", first) and text.str.contains(r"^-?\d+\.0+$").all():
+    if not re.fullmatch(r"[-+\d.eE]+", first := next((cell for cell in text.head(FEW).to_list() if cell), "0")):
+        return text
+    if "." in first and text.str.contains(r"^-?\d+\.0+$").all():
         raw.note(f"dropped the .0 from the ids in column {quoted(column.name)}")
         text = text.str.replace(r"\.0+$", "")
-    if first[-1].isdigit() and (whole := text.cast(pl.Int64, strict=False)).count() == text.count():
+    if (whole := text.cast(pl.Int64, strict=False)).count() == text.count():
         return whole if whole.cast(pl.String).equals(text) else text
-    if raw.for_people and first[0].isdigit():
+    if raw.for_people:
         rounded = text.str.contains(r"^\d(\.\d+)?[eE]\+\d+$")
         raw.refuse(rounded, text, "is an id in exponent form, which may have lost digits; export ids as text")
     return text

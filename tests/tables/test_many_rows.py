@@ -1,0 +1,24 @@
+"""The numbering and grouping that turn many rows into a Dataset, against plain NumPy."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from kithrec.data.ids import numbered
+from kithrec.data.rows import Rows
+
+
+@pytest.mark.parametrize("spell", [lambda n: n, lambda n: -n * 10**12, lambda n: "id-" + n.cast(pl.String)])
+def test_numbering(spell):
+    column = spell(pl.Series(np.random.default_rng(0).integers(0, 30_000, 50_000)))
+    distinct, places = numbered(column)
+    assert distinct.is_unique().all()
+    assert distinct.gather(places).equals(column)
+
+
+@pytest.mark.parametrize(("size", "width"), [(0, 5), (9, 4), (50_001, 64), (50_001, 2**24)])
+def test_grouping_is_by_owner_then_index_then_arrival(size, width):
+    random, count = np.random.default_rng(0), 2**22 if width > 64 else 300
+    owners, index = random.integers(0, 300, size), random.integers(0, min(width, 64), size)
+    rows, order = Rows.group(owners, count, index, {"at": np.arange(size)}, width), np.lexsort((index, owners))
+    np.testing.assert_array_equal([rows["at"], rows.index, rows.owners()], [order, index[order], owners[order]])
