@@ -96,7 +96,7 @@ def _invert_diagonal(systems: Array, width: int, out: Array) -> None:
 
 
 @helper
-def _dot(left: Array, row: int, right: Array, other: int) -> float:
+def dot(left: Array, row: int, right: Array, other: int) -> float:
     sums = load(left, row, 0) * load(right, other, 0)
     for d in range(LANES, left.shape[1], LANES):
         sums += load(left, row, d) * load(right, other, d)
@@ -130,7 +130,7 @@ def _solve_short(
             k = np.uint64(first + n)
             other, weight = index[k], weights[k]
             for i in range(n):
-                overlaps[i] = shrinks[i] * _dot(gains, i, fixed, other)
+                overlaps[i] = shrinks[i] * dot(gains, i, fixed, other)
             spread, at_mean, at_draw = splat(0), splat(0), splat(0)
             for d in range(0, width, LANES):
                 x = load(fixed, other, d)

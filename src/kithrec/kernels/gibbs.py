@@ -1,0 +1,137 @@
+"""The passes of a Gibbs sweep, other than the row solver.
+
+A vector ends in its bias. Its *design* is what the other side regresses on: the same, with 1 for the bias.
+A key of 0 asks for no randomness, which turns a sweep into a round of coordinate descent.
+"""
+
+import numpy as np
+
+from kithrec.kernels.chance import fill_normals, gamma, normal
+from kithrec.kernels.jit import Array, kernel
+from kithrec.kernels.lanes import LANES, load, root, splat, store
+from kithrec.kernels.solver import dot
+
+ZERO, ONE = np.float32(0), np.float32(1)
+
+
+@kernel
+def gather_targets(
+    first: int, last: int, index: Array, places: Array, targets: Array, weights: Array, biases: Array,
+    own_weights: Array, pulls: Array,
+) -> None:  # fmt: skip
+    """The solver's inputs for these entries, which lie at `places` (or, if that is empty, where they are)."""
+    for k in range(np.uint64(first), np.uint64(last)):
+        place = np.uint64(places[k]) if len(places) else k
+        own_weights[k] = weights[place]
+        pulls[k] = weights[place] * (targets[place] - biases[np.uint32(index[k])])
+
+
+@kernel
+def settle(
+    start: int, stop: int, means: Array, draws: Array, centres: Array, used: Array, rate: float,
+    average: Array, design: Array, biases: Array, moved: Array,
+) -> None:  # fmt: skip
+    """Averages the means in, adds up their squared distances from the centres, and makes the draws a design."""
+    last = means.shape[1] - 1
+    for row in range(start, stop):
+        for d in range(0, last, LANES):
+            mean, old = load(means, row, d), load(average, row, d)
+            store(average, row, d, old + (mean - old) * rate)
+            distance = mean - load(centres, row, d)
+            store(moved, 0, d, load(moved, 0, d) + distance * distance)
+            store(design, row, d, load(draws, row, d) * load(used, 0, d))
+        biases[row], design[row, last] = draws[row, last], ONE
+
+
+@kernel
+def subtract_products(
+    start: int, stop: int, spans: Array, index: Array, targets: Array, vectors: Array, design: Array, biases: Array,
+    products: Array, residuals: Array,
+) -> None:  # fmt: skip
+    for row in range(start, stop):
+        for k in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
+            other = np.uint32(index[k])
+            products[k] = dot(vectors, row, design, other) + biases[other]
+            residuals[k] = targets[k] - products[k]
+
+
+@kernel
+def draw_noise(
+    start: int, stop: int, spans: Array, residuals: Array, counted: Array, shape: float, variance: float, key: int,
+    noise: Array, weights: Array,
+) -> None:  # fmt: skip
+    """Each row's noise precision, under a Gamma prior of mean 1 / variance. `noise` gets its conditional mean."""
+    for row in range(start, stop):
+        first, last = np.uint64(spans[row, 0]), np.uint64(spans[row, 1])
+        count = squares = ZERO
+        for k in range(first, last):
+            count += ONE if counted[k] > 0 else ZERO
+            squares += counted[k] * residuals[k] * residuals[k]
+        own_shape, rate = shape + count / 2, shape * variance + squares / 2
+        noise[row] = own_shape / rate
+        drawn = np.float32((gamma(key, row, own_shape) if key else own_shape) / rate)
+        for k in range(first, last):
+            weights[k] = counted[k] * drawn
+
+
+@kernel
+def draw_effects(
+    start: int, stop: int, spans: Array, entries: Array, values: Array, groups: Array, precision: Array,
+    weights: Array, key: int, rate: float, residuals: Array, effects: Array, average: Array, evidence: Array,
+) -> None:  # fmt: skip
+    """Draws each cell's effect given all else. A cell adds value × effect to its entries; no `values` means ones.
+
+    evidence[0] gains each group's degrees of freedom, and evidence[1] its squared conditional means.
+    """
+    for cell in range(start, stop):
+        first, last = np.uint64(spans[cell, 0]), np.uint64(spans[cell, 1])
+        information = pull = ZERO
+        for k in range(first, last):
+            entry, value = np.uint64(entries[k]), values[k] if len(values) else ONE
+            information += weights[entry] * value * value
+            pull += weights[entry] * value * residuals[entry]
+        group = np.uint32(groups[cell])
+        variance = ONE / (information + precision[group])
+        mean = (pull + information * effects[cell]) * variance
+        drawn = mean + np.sqrt(variance) * normal(key, cell) if key else mean
+        step, effects[cell] = drawn - effects[cell], drawn
+        for k in range(first, last):
+            residuals[np.uint64(entries[k])] -= step * (values[k] if len(values) else ONE)
+        average[cell] += rate * (mean - average[cell])
+        evidence[0, group] += information * variance
+        evidence[1, group] += mean * mean
+
+
+@kernel
+def draw_map(
+    spans: Array, rows: Array, values: Array, groups: Array, precision: Array, noise: Array, key: int, rate: float,
+    errors: Array, weights: Array, average: Array, freedom: Array, squares: Array,
+) -> None:  # fmt: skip
+    """As `draw_effects`, for eight regressions on one design, a lane each. Their precision of error is `noise`."""
+    chance, sure = np.empty((1, LANES), np.float32), load(noise, 0, 0)
+    store(chance, 0, 0, 0)
+    for column in range(len(spans)):
+        first, last = np.uint64(spans[column, 0]), np.uint64(spans[column, 1])
+        pull, length = splat(0), ZERO
+        for k in range(first, last):
+            pull += load(errors, rows[k], 0) * values[k]
+            length += values[k] * values[k]
+        if key:
+            fill_normals(key, column, chance, 0)
+        group, old = groups[column], load(weights, column, 0)
+        variance = ONE / (sure * length + load(precision, group, 0))
+        mean = (pull + old * length) * sure * variance
+        drawn = mean + root(variance) * load(chance, 0, 0)
+        store(weights, column, 0, drawn)
+        for k in range(first, last):
+            store(errors, rows[k], 0, load(errors, rows[k], 0) - (drawn - old) * values[k])
+        store(average, column, 0, load(average, column, 0) + (mean - load(average, column, 0)) * rate)
+        store(freedom, group, 0, load(freedom, group, 0) + sure * length * variance)
+        store(squares, group, 0, load(squares, group, 0) + mean * mean)
+
+
+@kernel
+def subtract_strip(left: Array, left_start: int, right: Array, right_start: int, out: Array, out_start: int) -> None:
+    """out = left − right, on eight columns of each."""
+    for row in range(len(out)):
+        store(out, row, out_start, load(left, row, left_start) - load(right, row, right_start))

@@ -1,0 +1,133 @@
+"""The centre of each user's or item's prior: a linear map of what is known of them apart from their ratings' values."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from kithrec.data.arrays import pair_keys
+from kithrec.data.dataset import Dataset
+from kithrec.data.rows import Rows, spans_of
+from kithrec.data.side import Side
+from kithrec.kernels.gibbs import draw_map, subtract_strip
+from kithrec.kernels.jit import Array
+from kithrec.kernels.lanes import LANES, aligned_zeros
+from kithrec.models.bayes.evidence import START, learned_precision
+from kithrec.models.scorer import People
+
+Inputs: TypeAlias = dict[str, Rows]  # Each has a row for each user or item, with a "value".
+
+FROM_HISTORY = ("met", "activity")  # The inputs that are unknown, and not empty, for a row with no history.
+OCTAVES = 32
+COLD_ROUNDS = 12
+
+
+def distinct(history: Rows) -> Rows:
+    """Whom or what each row met, once each."""
+    rows = history.only().packed()
+    keys = pair_keys(rows.owners(), rows.index)
+    if (keys[1:] > keys[:-1]).all():
+        return rows
+    keys = np.unique(keys)
+    return Rows(spans_of(np.bincount(keys >> 32, minlength=len(rows))), (keys & 0xFFFFFFFF).astype(np.int32))
+
+
+def user_inputs(people: People, met: Rows) -> Inputs:
+    links = {"trusts": people.trusts.packed(), "trusters": people.trusters.packed()}
+    return item_inputs(people.features, met) | {name: _as_set(rows, rows["weight"]) for name, rows in links.items()}
+
+
+def item_inputs(features: Rows, met: Rows) -> Inputs:
+    count, octaves = len(met), np.log2(np.maximum(met.sizes, 1))
+    ones, steps = np.ones(count, np.float32), octaves.astype(np.int32)
+    # Activity is a broken line over the octaves of the count.
+    knots, shares = np.column_stack((steps, steps + 1)), np.column_stack((steps + 1 - octaves, octaves - steps))
+    return {
+        "constant": Rows(spans_of(np.ones(count, np.int64)), np.zeros(count, np.int32), {"value": ones}),
+        "activity": Rows(spans_of(np.full(count, 2)), knots.ravel(), {"value": shares.astype(np.float32).ravel()}),
+        "features": features,
+        "met": _as_set(met),
+    }
+
+
+def _as_set(rows: Rows, weights: Array | None = None) -> Rows:
+    scales = np.repeat(np.maximum(rows.sizes, 1).astype(np.float32) ** -0.5, rows.sizes)
+    return rows.only(value=scales if weights is None else scales * weights)
+
+
+def feature_groups(side: Side) -> Array:
+    """The features of one column share a precision, and so do all flags."""
+    columns = [-1 if encoding.kind == "flag" else place for place, encoding in enumerate(side.encodings)]
+    return np.unique(columns, return_inverse=True)[1][side.feature_groups].astype(np.int32)
+
+
+def input_groups(data: Dataset, side: Side) -> dict[str, Array]:
+    """For each input, the group of each of its columns."""
+    others = data.items if side is data.users else data.users
+    widths = {"constant": 1, "activity": OCTAVES + 1, "met": len(others)}
+    widths |= dict.fromkeys(("trusts", "trusters") if side is data.users and len(data.trusts.index) else (), len(side))
+    return {name: np.zeros(width, np.int32) for name, width in widths.items()} | {"features": feature_groups(side)}
+
+
+class Regression:
+    """Regresses vectors on inputs. Dimensions are independent, so each strip of eight can have its own thread."""
+
+    def __init__(self, columns: Inputs, groups: dict[str, Array], scales: Array, width: int) -> None:
+        """`columns` are the inputs transposed. Each row is multiplied by its scale, which is 0 to leave it out."""
+        self.widths = {name: len(rows) for name, rows in columns.items()}
+        parts = list(columns.values())
+        sizes, self.rows = np.concatenate([part.sizes for part in parts]), np.concatenate([p.index for p in parts])
+        self.values = np.concatenate([part["value"] for part in parts]) * scales.astype(np.float32).take(self.rows)
+        # A column that only one row has is just more noise for that row.
+        self.kept = np.flatnonzero(sizes > 1)
+        self.spans = spans_of(sizes)[self.kept]
+        firsts = np.cumsum([0, *(groups[name].max(initial=0) + 1 for name in columns)])
+        self.groups = np.concatenate([groups[name] + first for name, first in zip(columns, firsts, strict=False)])
+        self.groups = self.groups[self.kept].astype(np.int32)
+        strips = range(width // LANES)
+        self.precision = np.full((len(strips), firsts[-1], LANES), START["map"], np.float32)
+        self.errors = [aligned_zeros(len(scales), LANES) for _ in strips]
+        self.weights, self.average = ([aligned_zeros(len(self.kept), LANES) for _ in strips] for _ in range(2))
+
+    def draw(self, strip: int, vectors: Array, centres: Array, noise: Array, key: int, rate: float) -> None:
+        """Draws one strip of the map, and moves the centres with it."""
+        first, errors, precision = strip * LANES, self.errors[strip], self.precision[strip]
+        freedom, squares = np.zeros((2, *precision.shape), np.float32)
+        subtract_strip(vectors, first, centres, first, errors, 0)
+        design = (self.spans, self.rows, self.values, self.groups, precision, noise[None, first : first + LANES])
+        draw_map(*design, key, rate, errors, self.weights[strip], self.average[strip], freedom, squares)
+        subtract_strip(vectors, first, errors, 0, centres, first)
+        precision[1:] = learned_precision(freedom[1:], squares[1:], "map")
+        precision[0] = 1  # The constant is all but free.
+
+    def fitted(self) -> dict[str, Array]:
+        weights = np.zeros((sum(self.widths.values()), LANES * len(self.average)), np.float32)
+        weights[self.kept] = np.hstack(self.average)
+        return dict(zip(self.widths, np.split(weights, np.cumsum(list(self.widths.values()))[:-1]), strict=True))
+
+
+NEW_SHARE = 0.05
+
+
+def cold_map(columns: Inputs, groups: dict[str, Array], vectors: Array, counts: Array) -> dict[str, Array]:
+    """The map for rows with no history, from their features and links alone.
+
+    The next rating of such a row comes from the long tail, which the rows with one rating stand for (Good-Turing),
+    or from a true newcomer, which may turn out as popular as any. The rows are weighted accordingly.
+    """
+    shares = (counts == 1) + NEW_SHARE * counts
+    scales = np.sqrt(shares * shares.sum() / np.sum(shares**2))
+    columns = {name: rows for name, rows in columns.items() if name not in FROM_HISTORY}
+    regression = Regression(columns, groups, scales, vectors.shape[1])
+    targets = vectors * scales.astype(np.float32)[:, None]
+    centres, noise = np.zeros_like(targets), np.empty(vectors.shape[1], np.float32)
+    for _ in range(COLD_ROUNDS):
+        errors = targets - centres
+        noise[:] = np.sum(scales**2) / (np.einsum("ij,ij->j", errors, errors) + 1e-3)
+        for strip in range(len(regression.errors)):
+            regression.draw(strip, targets, centres, noise, 0, 1.0)
+    return regression.fitted()
+
+
+def mapped(weights: dict[str, Array], inputs: Inputs) -> dict[str, Array]:
+    """What each input adds to the centres."""
+    return {name: inputs[name].times("value", matrix) for name, matrix in weights.items()}

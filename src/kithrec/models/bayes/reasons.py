@@ -1,0 +1,96 @@
+"""Splits a score into parts that add up to it, each with its evidence."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kithrec.data.dataset import Dataset, ratings_in
+from kithrec.kernels.jit import Array
+from kithrec.models.bayes.friends import heard
+from kithrec.models.bayes.latent import as_design
+from kithrec.models.bayes.priors import distinct, mapped, user_inputs
+from kithrec.models.bias import level_reasons
+from kithrec.models.scorer import Pairs, People, Reason, Request
+
+if TYPE_CHECKING:
+    from kithrec.models.bayes.posterior import Posterior, Tastes
+
+MOST_CITED = 5
+
+
+def reasons_for(model: "Posterior", data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
+    tastes, spread = model.tastes(data, person), model.spread
+    (*taste, bias), (*traits, quality) = tastes.vectors[0], model.items.vectors[item]
+    direction = spread * np.array([*traits, 0])
+
+    # A taste is its centre, which is a sum over inputs, plus what the person's own ratings say.
+    inputs = user_inputs(person, distinct(person.history))
+    maps = model.users.warm if person.history.sizes[0] else model.users.cold
+    parts = {name: float(part[0] @ direction) for name, part in mapped(maps, inputs).items()}
+    common = parts["constant"] + parts.get("activity", 0)
+    circle = parts.get("trusts", 0) + parts.get("trusters", 0)
+    own = float(np.dot(taste, direction[:-1])) - common - circle - parts["features"]
+
+    reasons = [Reason("attributes", parts["features"], f"people like you rate it {_way(parts['features'])}")]
+    if person.history.sizes[0]:
+        items = _strongest(*_influences(model, person, tastes, direction), own)
+        phrase = "of how you rated {items}" if items else f"people with your history rate it {_way(own)}"
+        reasons.append(Reason("taste", own, phrase, items))
+    if circle:
+        friends = inputs["trusts"].index
+        named = _strongest(friends, inputs["trusts"]["value"] * (maps["trusts"][friends] @ direction), circle)
+        who = "people who trust {users}" if named else "people in your circle"
+        reasons.append(Reason("circle", circle, f"{who} rate it {_way(circle)}", users=named))
+    reasons += _effects(model, data, person, tastes, item, request)
+    levels = level_reasons(model.mean + spread * bias, spread * quality + common)
+    return levels + [reason for reason in reasons if reason.contribution]
+
+
+def _effects(
+    model: "Posterior", data: Dataset, person: People, tastes: "Tastes", item: int, request: Request
+) -> list[Reason]:
+    occasions = model.occasions(data, person, Pairs.of(np.zeros(1), np.array([item]), request.context))
+    parts = dict.fromkeys(("feature", "context", "item", "friends", "time"), 0.0)
+    for name, effect in model.effects.items():
+        part = np.zeros(1, np.float32)
+        effect.add(tastes.tables.get(name, effect.table), occasions, part)
+        parts[effect.term.by] += model.spread * float(part[0])
+
+    own = data.items.features.select(np.array([item])).packed()
+    features = _strongest(own.index, own["value"] * model.leanings(data, tastes, 0)[own.index], parts["feature"])
+    reasons = [
+        Reason("content", parts["feature"], f"you rate {{features}} {_way(parts['feature'])}", features=features),
+        Reason("context", parts["context"], f"it is rated {_way(parts['context'])} in this situation"),
+        Reason("repeat", parts["item"], "of how you rated it before", [item]),
+    ]
+    if model.opinions and parts["friends"]:
+        links = heard(person.trusts).packed()
+        theirs = ratings_in(data.history.only("rating").select(links.index))
+        theirs = theirs.filter(theirs.index == item)
+        raters = links.index[theirs.owners()]
+        # Only those who liked it are named for it, and only those who did not against it.
+        pulls = np.where(data.is_liked(theirs), 1, -1) * links["weight"][theirs.owners()]
+        named = list(dict.fromkeys(_strongest(raters, pulls, parts["friends"])))
+        phrase = f"{{users}} {'liked' if parts['friends'] > 0 else 'did not like'} it" if named else "friends rated it"
+        reasons.append(Reason("friends", parts["friends"], phrase, users=named))
+    return reasons
+
+
+def _influences(model: "Posterior", person: People, tastes: "Tastes", direction: Array) -> tuple[Array, Array]:
+    """The rated items, and how far each rating pulls the taste along `direction`."""
+    ratings = ratings_in(person.history.only("rating"))
+    design, biases = as_design(model.items.vectors[ratings.index])
+    system = np.diag(model.users.precision) + tastes.noise[0] * design.T @ design
+    surprises = (ratings["rating"] - model.mean) / model.spread - biases - tastes.vectors[0, -1]
+    return ratings.index, surprises * (design @ np.linalg.solve(system, direction))
+
+
+def _strongest(codes: Array, pulls: Array, part: float) -> list[int]:
+    """Those that pull hardest in the direction of the part."""
+    pulls = pulls * np.sign(part)
+    order = np.argsort(-pulls, kind="stable")[:MOST_CITED]
+    return codes[order[pulls[order] > 0]].tolist()
+
+
+def _way(part: float) -> str:
+    return "higher" if part > 0 else "lower"
