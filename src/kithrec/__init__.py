@@ -17,7 +17,7 @@ _HOMES = {
     "Source": "data.tables",
     "community": "data.community",
     "Model": "models.base",
-    "load": "models.base",
+    "load": "live.replay",
     "Visitor": "models.audience",
     "evaluate": "evaluation",
     "tune": "evaluation",

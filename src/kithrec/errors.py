@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
 import importlib
@@ -8,6 +8,10 @@ from types import ModuleType
 
 class InputError(ValueError):
     """Something is wrong with a file, an option or a request. The message names the cause."""
+
+
+class StorageError(InputError):
+    """A file could not be written, through no fault of the request."""
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

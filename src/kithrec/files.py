@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from kithrec.errors import InputError
+from kithrec.errors import StorageError
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.chmod(mode)  # A writer may have put a file of its own making there.
         scratch.replace(target)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+        raise StorageError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -42,5 +42,5 @@ def sole_writer(path: str | os.PathLike[str]) -> Iterator[None]:
             target.parent.stat()
             held.enter_context(FileLock(target.with_name(f".{target.name}.lock")))
         except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+            raise StorageError(f"cannot write {path}: {error.strerror or error}") from error
         yield

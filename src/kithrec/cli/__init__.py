@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from kithrec import __version__
-from kithrec.cli import ask, demo, keep, learn
+from kithrec.cli import ask, demo, keep, learn, serve
 from kithrec.errors import InputError
 from kithrec.progress import log
 
@@ -22,7 +22,7 @@ app = App(
 COMMANDS = {
     "Start": [demo.demo, learn.fit, learn.models],
     "Ask": [ask.recommend, ask.predict, ask.explain, ask.similar, ask.profile],
-    "Keep up": [keep.update, keep.forget, keep.inspect],
+    "Keep up": [keep.update, keep.forget, keep.inspect, serve.serve],
 }
 for _place, (_heading, _commands) in enumerate(COMMANDS.items()):
     _group = Group(_heading, sort_key=_place)

@@ -1,25 +1,33 @@
 """The demo: the main job on a generated community."""
 
+import tempfile
 from pathlib import Path
 
-from kithrec.errors import require
+from kithrec.cli import serve as serving
+from kithrec.errors import import_extra, require
 from kithrec.files import replacing
 from kithrec.models.registry import DEFAULT, model_class
 
 
-def demo(*, model: str = DEFAULT, write: Path | None = None, users: int = 600) -> None:
+def demo(
+    *, model: str = DEFAULT, write: Path | None = None, users: int = 600, serve: bool = False, port: int = 8000
+) -> None:
     """Fit a generated community, and show a list with reasons and a newcomer served through friends.
 
     Args:
         model: Which model to fit.
         write: Only write the community's tables as CSV files into this folder.
         users: How many people to generate.
+        serve: Then serve the model, with its page.
+        port: The port to serve on.
     """
     from kithrec.cli.output import show
     from kithrec.data.community import community
     from kithrec.models.audience import Visitor
 
     require(users >= 30, "the demo needs at least 30 users")
+    if serve:
+        import_extra("kithrec.server.app", "serve")
     made = community(users, users * 2 // 3, users * 25, users * 20 // 3)
     if write:
         tables = {"interactions": made.interactions, "trust": made.trust, "items": made.items, "users": made.users}
@@ -37,6 +45,10 @@ def demo(*, model: str = DEFAULT, write: Path | None = None, users: int = 600) -
     data = made.dataset(made.interactions, context=["company"])
     print(f"{data.summary()}\n", flush=True)
     fitted = model_class(model)().fit(data)
+    if serve:
+        with tempfile.TemporaryDirectory() as folder:
+            fitted.save(path := Path(folder, "demo.kith"))
+            return serving.serve(path, port=port)
     person, friends = made.users["user"][0], made.users["user"].gather([2, 10]).to_list()
     lists = {
         f"For {person}": person,

@@ -9,7 +9,6 @@ from cyclopts import Parameter
 from kithrec.cli.inputs import Reading
 from kithrec.cli.options import PLAIN, Many, ModelPath, open_model, source
 from kithrec.errors import require
-from kithrec.files import sole_writer
 from kithrec.progress import log
 
 Copy = Annotated[Path | None, Parameter(name=["--output", "-o"], help="Where to write. By default, over the model.")]
@@ -41,19 +40,22 @@ def update(
         hide: Items to hide.
         unhide: Items to show again.
     """
+    from kithrec.data.update import Update
+    from kithrec.live.editing import commit, editing
+    from kithrec.models.audience import id_series
+
     require(any((files, trust, items, users, remove, untrust, hide, unhide)), "give at least one table to apply")
-    with sole_writer(output or model):
-        fitted = open_model(model)
-        paths = {"trust": trust, "items": items, "users": users}
-        tables: dict[str, Any] = {name: source(path, reading, name, fitted.data) for name, path in paths.items()}
-        tables |= {
-            "remove": source(remove, reading, "pairs"),
-            "untrust": source(untrust, reading, "trust", fitted.data),
-        }
-        new = [source(path, reading, "interactions", fitted.data) for path in files]
-        updated = fitted.update(*new, **tables, hide=hide, unhide=unhide)
-        if updated or output:
-            fitted.save(output or model)
+    with editing(model) as fitted:
+        data, paths = fitted.data, {"trust": trust, "items": items, "users": users}
+        tables: dict[str, Any] = {name: source(path, reading, name, data) for name, path in paths.items()}
+        tables |= {"remove": source(remove, reading, "pairs"), "untrust": source(untrust, reading, "trust", data)}
+        new = [source(path, reading, "interactions", data) for path in files]
+        change = Update.read(data, *new, hide=id_series(hide), unhide=id_series(unhide), **tables)
+        if output is None or output.resolve() == model.resolve():
+            updated = commit(fitted, model, change)
+        else:
+            updated = fitted.apply(change)
+            fitted.save(output)
     log.info(updated)
 
 
@@ -72,14 +74,16 @@ def forget(
         for_: A table with a user column.
     """
     from kithrec.data.tables import read_ids
+    from kithrec.data.update import Update, prints_of
+    from kithrec.live.editing import commit, editing
+    from kithrec.models.audience import id_series
 
     require(bool(user or for_), "say whom to forget: --user ID or --for FILE")
     ids = [*user, *(read_ids(reading.source(for_, "pairs"), "user").frame["user"] if for_ else ())]
-    with sole_writer(model):
-        fitted = open_model(model)
-        found = fitted.forget(ids)
-        fitted.save(model)
-    absent = len(set(map(str, ids))) - found
+    prints = prints_of(id_series(ids))
+    with editing(model) as fitted:
+        found = commit(fitted, model, Update(forget=prints)).forget
+    absent = len(prints) - found
     log.info(f"Users forgotten: {found:,}." + (f" Not in the model, and now kept out: {absent:,}." if absent else ""))
 
 

@@ -31,13 +31,15 @@ def fit(
     """Learn a model from interactions and, if you have them, trust and features.
 
     Args:
-        files: Tables of user and item, perhaps with rating, action, count and time.
+        files: Tables of user and item, perhaps with rating, action, count and time, and a server's .journal file.
         output: The model file to write.
         model: Which model. By default, ensemble. `kithrec models` lists them.
         like: An earlier model. Its options are reused, whom it forgot stays forgotten, and the fit is refused
             if the data is much smaller or validates much worse.
         force: With --like, accept smaller data or a worse fit.
     """
+    from kithrec.live.editing import publish
+
     require(output.absolute().parent.is_dir(), f"cannot write {output}: there is no such folder")
     tables = [Path(name).resolve() for name in (*files, inputs.trust, inputs.items, inputs.users) if name]
     require(output.resolve() not in tables, f"{output} is one of the inputs: name another file for the model")
@@ -45,12 +47,10 @@ def fit(
     require(not given.keys() & {"seed"} and given["threads"] == threads, "use --seed and --threads, not --set")
     given |= {} if seed is None else {"seed": seed}
     old = open_model(like) if like else None
-    if old and model in (None, old.name):
-        fitted = old.unfitted(**given)
-    else:
-        fitted = model_class(model or DEFAULT)(**given)
+    kind = old.unfitted if old and model in (None, old.name) else model_class(model or DEFAULT)
+    fitted = kind(**given)
     fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
-    fitted.save(output)
+    publish(fitted, output, like)
     figures = "".join(f" Validation {metric} {value:.4f}." for metric, value in fitted.report.validation.items())
     log.info(f"Fitted {fitted.name} in {fitted.report.seconds:.1f} s and wrote {output}.{figures}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -60,10 +61,16 @@ class Inputs:
     def dataset(self, files: Sequence[str], reading: Reading, like: Dataset | None = None) -> Dataset:
         """Reads the tables, and says which role each column got."""
         from kithrec.data.dataset import Dataset
+        from kithrec.live.journal import SUFFIX
+        from kithrec.live.replay import read_with_journal
 
+        journals = [path for path in files if path.endswith(SUFFIX)]
+        require(len(journals) <= 1, "give at most one journal")
+        read = partial(read_with_journal, journals[0]) if journals else Dataset.read
+        files = [path for path in files if path not in journals]
         sides = {"trust": self.trust, "items": self.items, "users": self.users}
         tables: dict[str, Any] = {name: source(path, reading, name, like) for name, path in sides.items()}
-        data = Dataset.read(
+        data = read(
             *(source(path, reading, "interactions", like, place) for place, path in enumerate(files)),
             **tables,
             context=commas(self.context) or (),
@@ -87,7 +94,7 @@ def source(
 
 
 def open_model(path: Path, threads: int | None = None) -> Model[Any]:
-    from kithrec.models.base import load
+    from kithrec.live.replay import load
 
     return load(path, threads=threads)
 

@@ -15,7 +15,8 @@ from kithrec.progress import log
 FORMATS = (".csv", ".tsv", ".parquet", ".json", ".jsonl")
 MOST_SHOWN = 200
 # What a spreadsheet would run. Numbers and plain words such as -5, +4917 or @anna can do no harm.
-FORMULA = r"^(?:[=\t\r]|[+\-@][\w.\-+/=@]*[^\w.\-+/=@])"
+# A cell that looks guarded already gets one more ', which the readers take off again.
+FORMULA = r"^(?:[=\t\r]|'+[-+=@]|[+\-@][\w.\-+/=@]*[^\w.\-+/=@])"
 
 
 def emit(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path | None = None) -> None:

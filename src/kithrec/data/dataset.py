@@ -61,6 +61,7 @@ class Dataset:
     events: Fingerprints = field(default_factory=Fingerprints)
     batches: Fingerprints = field(default_factory=Fingerprints)
     forgotten: Fingerprints = field(default_factory=Fingerprints)
+    journals: dict[str, int] = field(default_factory=dict)  # How far into each journal, by name, it has come.
     origins: list[Origin] = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

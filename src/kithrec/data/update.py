@@ -1,18 +1,30 @@
 """An update: its tables are all read and checked first, so that a refused one changes nothing."""
 
 import os
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
 from kithrec.data import entries
-from kithrec.data.assemble import as_before
 from kithrec.data.changes import Changes, Editor
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import Texts
 from kithrec.data.tables import Source, Table, TableLike, read_interactions, read_pairs, read_side, read_trust
 from kithrec.errors import InputError, require, unknown
+from kithrec.kernels.jit import Array
+
+WORDS = {
+    "interactions": "interactions added",
+    "trust": "links set",
+    "items": "items set",
+    "users": "users set",
+    "remove": "interactions removed",
+    "untrust": "links removed",
+    "forget": "users forgotten",
+}
 
 
 @dataclass
@@ -25,38 +37,64 @@ class Updated:
     users: int = 0
     remove: int = 0
     untrust: int = 0
+    forget: int = 0
     notes: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return any(getattr(self, each.name) for each in fields(self)[:-1])
+        return any(getattr(self, kind) for kind in WORDS)
 
     def __str__(self) -> str:
-        words = ("interactions added", "links set", "items set", "users set", "interactions removed", "links removed")
-        counts = [getattr(self, each.name) for each in fields(self)]
-        done = [f"{word}: {count:,}" for word, count in zip(words, counts, strict=False) if count]
-        return f"Updated: {', '.join(done)}." if done else "Nothing changed."
+        done = "; ".join(f"{words}: {getattr(self, kind):,}" for kind, words in WORDS.items() if getattr(self, kind))
+        return f"{done.capitalize()}." if done else "Nothing changed."
+
+
+def prints_of(users: pl.Series) -> Array:
+    """The fingerprints by which forgotten users are kept out."""
+    return np.unique(Texts.of(users).fingerprints())
 
 
 @dataclass
 class Update:
-    """Tables that have been read and checked, by the name of their argument to `Model.update`."""
+    """Checked tables, each with the name of its argument to `Model.update`, and the fingerprints of users to forget."""
 
-    tables: list[tuple[str, Table]]
+    tables: list[tuple[str, Table]] = field(default_factory=list)
+    forget: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     files: set[str] = field(default_factory=set)
 
     @classmethod
-    def read(cls, data: Dataset, sources: list[tuple[str, TableLike]]) -> "Update":
-        update = cls([])
-        for kind, source in sources:
-            table = _read(data, kind, source)
-            update.tables.append((kind, table))
-            if isinstance(source.data if isinstance(source, Source) else source, str | os.PathLike):
-                update.files.add(table.name)
+    def read(
+        cls,
+        data: Dataset,
+        *interactions: TableLike,
+        hide: Iterable[str] = (),
+        unhide: Iterable[str] = (),
+        **tables: TableLike | None,
+    ) -> "Update":
+        update = cls()
+        sources = [(kind, tables.get(kind)) for kind in ("remove", "untrust", "items", "users", "trust")]
+        for kind, source in sources + [("interactions", source) for source in interactions]:
+            for part in _alike(source) if kind in ("items", "users") else [source]:
+                if part is not None:
+                    update.tables.append((kind, table := _read(data, kind, part)))
+                    if isinstance(part.data if isinstance(part, Source) else part, str | os.PathLike):
+                        update.files.add(table.name)
+        stock = dict.fromkeys(hide, False) | dict.fromkeys(unhide, True)
+        for item in stock:
+            require(data.items.ids.code(item) >= 0, f"unknown item {item!r}")
+        if stock:
+            frame = pl.DataFrame({"item": list(stock), "available": list(stock.values())})
+            update.tables.append(("items", Table(frame, "stock")))
         return update
 
     def apply(self, data: Dataset) -> tuple[Changes, Updated]:
         editor = Editor(data)
         done = Updated(notes=editor.notes)
+        if len(self.forget):
+            data.forgotten.add(self.forget[~data.forgotten.holds(self.forget)])
+            codes = data.users.ids.in_use()
+            codes = codes[np.isin(data.users.ids.texts.fingerprints()[codes], self.forget)]
+            editor.erase(codes)
+            done.forget = len(codes)
         for kind, table in self.tables:
             frame = entries.without_forgotten(data, table.frame)
             done.notes += table.notes
@@ -89,28 +127,27 @@ class Update:
         return fresh
 
 
-def forget(data: Dataset, ids: pl.Series) -> tuple[Changes, int]:
-    """Erases these users, and remembers not to take them back. Also returns how many of them were there."""
-    prints = Texts.of(ids.unique()).fingerprints()
-    data.forgotten.add(prints[~data.forgotten.holds(prints)])
-    codes = np.unique(data.users.ids.codes(ids))
-    editor = Editor(data)
-    editor.erase(codes[codes >= 0])
-    return editor.changes, int((codes >= 0).sum())
+def _alike(source: TableLike) -> Iterator[TableLike]:
+    """Splits a list of dicts into runs with the same keys, so that a key which a row lacks erases nothing."""
+    if isinstance(source, list) and all(isinstance(row, dict) for row in source):
+        yield from (list(run) for _, run in groupby(source, set))
+    else:
+        yield source
 
 
 def _read(data: Dataset, kind: str, source: TableLike) -> Table:
-    if isinstance(source, str | os.PathLike) and kind not in ("remove", "untrust"):
-        source = as_before(source, data, kind)
+    if isinstance(source, str | os.PathLike):
+        source = Source(source, **data.reading("trust" if kind == "untrust" else kind))
     if kind in ("trust", "untrust"):
-        return read_trust(source)
+        return source if isinstance(source, Table) else read_trust(source)
     if kind == "remove":
         return read_pairs(source)
     if kind == "interactions":
-        return _checked(data, read_interactions(source, data.context_columns))
+        return _checked(data, source if isinstance(source, Table) else read_interactions(source, data.context_columns))
     side = data.users if kind == "users" else data.items
     table = read_side(source, "user" if kind == "users" else "item", None, side.kinds)
     if new := [name for name in table.frame.columns if name not in (*side.kinds, kind[:-1], "available")]:
+        table.ignored.extend(new)
         table.notes.append(f"{table.name}: ignored {', '.join(new)}, which the fit did not have.")
     return table
 
@@ -121,9 +158,8 @@ def _checked(data: Dataset, table: Table) -> Table:
     for name in ("rating", "action", "count"):
         given = name in frame and frame[name].null_count() < frame.height
         require(not given or name in data.history, f"{table.name} has a {name}, but the fit had none. Refit to use it")
-    for action in frame["action"].drop_nulls().unique() if "action" in frame else ():
-        if action not in data.actions:
-            raise InputError(f"{table.name}: {unknown('action', action, data.actions)} Refit to add one")
+    for action in set(frame["action"].drop_nulls()) - set(data.actions) if "action" in frame else ():
+        raise InputError(f"{table.name}: {unknown('action', action, data.actions)} Refit to add one")
     if data.rated and "rating" in frame:
         (low, high), ratings = data.scale, frame["rating"].to_numpy()
         reach = (high - low) / 2 or np.inf  # The fit may not have met the ends of the scale.

@@ -18,7 +18,7 @@ from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.filters import Where
 from kithrec.data.rows import Rows
 from kithrec.data.tables import TableLike, read_pairs
-from kithrec.data.update import Update, Updated, forget
+from kithrec.data.update import Update, Updated, prints_of
 from kithrec.errors import InputError, require, unknown
 from kithrec.kernels import runner
 from kithrec.models import answers, likeness, listing, provenance, store
@@ -33,7 +33,7 @@ S = TypeVar("S")
 
 
 class Model(Generic[S]):
-    """A recommender. Give its settings by name; `seed` and `threads` say how to run it. Threads never change a result."""
+    """A recommender. Give its settings by name, and perhaps a `seed` and `threads`. Threads never change a result."""
 
     name: ClassVar[str]
     Settings: type[S]
@@ -57,6 +57,10 @@ class Model(Generic[S]):
             if (value := getattr(self.settings, each.name)) != each.default
         }  # type: ignore[arg-type]
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+    def __contains__(self, user: Id) -> bool:
+        with self.serving() as data:
+            return bool(data.users.ids.codes(id_series(user))[0] >= 0)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_lock"}
@@ -101,13 +105,13 @@ class Model(Generic[S]):
     @property
     def users(self) -> pl.Series:
         """Every user's id."""
-        with self._serving() as data:
+        with self.serving() as data:
             return data.users.ids.texts.take().drop_nulls().alias("user")
 
     @property
     def items(self) -> pl.Series:
         """Every item's id."""
-        with self._serving() as data:
+        with self.serving() as data:
             return data.items.ids.texts.take().alias("item")
 
     def predict(self, pairs: TableLike, *, level: float = 0.8, median: bool = False) -> pl.DataFrame:
@@ -117,7 +121,7 @@ class Model(Generic[S]):
         of the mean. Models that only rank give their score.
         """
         require(0 < level < 1, f"level must lie between 0 and 1, not {level}")
-        with self._serving() as data:
+        with self.serving() as data:
             if isinstance(pairs, list | tuple) and pairs and isinstance(pairs[0], list | tuple):
                 require(all(len(pair) == 2 for pair in pairs), "each pair must be a user and an item")
                 pairs = {role: id_series([pair[side] for pair in pairs]) for side, role in enumerate(("user", "item"))}
@@ -165,7 +169,7 @@ class Model(Generic[S]):
         """
         require(n >= 1 and offset >= 0, f"n must be at least 1 and offset at least 0, not {n} and {offset}")
         require(0 <= diversity <= 1, f"diversity must be from 0 to 1, not {diversity}")
-        with self._serving() as data:
+        with self.serving() as data:
             names, people = audience(data, users)
             if strict and not isinstance(users, Visitor) and len(strangers := names.filter(people.codes < 0)):
                 raise InputError(f"unknown users: {len(strangers):,}, such as {strangers[0]!r}")
@@ -193,7 +197,7 @@ class Model(Generic[S]):
         cite_actions: bool = False,
     ) -> pl.DataFrame:
         """The parts that add up to the item's score in the user's list, each with its evidence and in words."""
-        with self._serving() as data:
+        with self.serving() as data:
             request = Request(entries.situation(data, context), keep_seen, cite_actions)
             code = known_code(data.items, "item", item)
             return answers.explanation_frame(data, self.scorer, request, *one_person(data, user), code)
@@ -201,18 +205,18 @@ class Model(Generic[S]):
     def similar_items(self, item: Id, n: int = 10, *, by: likeness.By | None = None) -> pl.DataFrame:
         """The most similar items: by the model's "profile" of them, by "ratings" or by "features"."""
         require(n >= 1, f"n must be at least 1, not {n}")
-        with self._serving() as data:
+        with self.serving() as data:
             return likeness.similar_frame(data, self.scorer, "item", item, n, by)
 
     def similar_users(self, user: Id, n: int = 10, *, by: likeness.By | None = None) -> pl.DataFrame:
         """The most similar users: by the model's "profile" of them, by "ratings", "friends" or "features"."""
         require(n >= 1, f"n must be at least 1, not {n}")
-        with self._serving() as data:
+        with self.serving() as data:
             return likeness.similar_frame(data, self.scorer, "user", user, n, by)
 
     def profile(self, user: Id | Visitor) -> pl.DataFrame:
         """The user's taste as a weight on each item feature, highest first."""
-        with self._serving() as data:
+        with self.serving() as data:
             return likeness.profile_frame(data, self.scorer, *one_person(data, user))
 
     def update(
@@ -232,19 +236,15 @@ class Model(Generic[S]):
         that for a few ids. `remove` is a table of users and items whose interactions go, and `untrust` one of links
         that go; both come first.
         """
-        first = {"remove": remove, "untrust": untrust, "items": items, "users": users, "trust": trust}
-        sources = [(kind, source) for kind, source in first.items() if source is not None]
-        with self._serving() as data:
-            for available, ids in ((False, id_series(hide)), (True, id_series(unhide))):
-                for item in ids:
-                    known_code(data.items, "item", item)
-                if len(ids):
-                    sources.append(("items", ids.unique().to_frame("item").with_columns(available=available)))
-            return self.apply(Update.read(data, sources + [("interactions", source) for source in interactions]))
+        tables = {"trust": trust, "items": items, "users": users, "remove": remove, "untrust": untrust}
+        with self.changing() as data:
+            return self.apply(
+                Update.read(data, *interactions, hide=id_series(hide), unhide=id_series(unhide), **tables)
+            )
 
     def apply(self, update: Update) -> Updated:
         """The second half of `update`, for a caller who must act between checking the tables and applying them."""
-        with self._changing() as data:
+        with self.changing() as data:
             changes, updated = update.apply(data)
             if changes:
                 self.scorer.fold_in(data, changes)
@@ -254,42 +254,40 @@ class Model(Generic[S]):
 
     def forget(self, users: OneOrMany) -> int:
         """Removes users for good: later updates and refits leave out their rows. Returns how many were in the model."""
-        with self._changing() as data:
-            changes, found = forget(data, id_series(users))
-            if changes:
-                self.scorer.fold_in(data, changes)
-        return found
+        return self.apply(Update(forget=prints_of(id_series(users)))).forget
 
     def inspect(self) -> dict[str, Any]:
         """Settings, inputs, counts, time range and validation figures."""
-        with self._serving() as data:
+        with self.serving() as data:
             settings = asdict(self.settings)  # type: ignore[call-overload]
             return {"model": self.name, "settings": settings, "seed": self.seed} | provenance.summary(data, self.report)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one self-contained file. A failure leaves any old file as it was."""
-        with self._serving() as data:
+        with self.serving() as data:
             _ = data.raters, data.trusters  # Stored, so that opening the file builds nothing.
             own = {"model": self.name, "settings": self.settings, "seed": self.seed, "report": self.report}
             store.write(path, own | {"data": data, "scorer": self.scorer})
 
     @contextmanager
-    def _serving(self) -> Iterator[Dataset]:
+    def serving(self) -> Iterator[Dataset]:
+        """The model's data, while no other thread can change it."""
         require(hasattr(self, "scorer"), f"this {self.name} model is not fitted: call fit(data) first")
         with self._lock, runner.threads(self.threads):
             yield self.data
 
     @contextmanager
-    def _changing(self) -> Iterator[Dataset]:
-        with self._serving():
+    def changing(self) -> Iterator[Dataset]:
+        """The model's own data, while no other thread can use the model."""
+        with self.serving():
             if not self._owns_data:  # The caller's Dataset may serve other models too.
                 self.data, self._owns_data = copy.deepcopy(self.data), True
             yield self.data
 
 
-def load(path: str | os.PathLike[str], *, threads: int | None = None) -> Model[Any]:
-    """Opens a saved model. Changes stay in memory until it is saved again."""
-    file = store.ModelFile(path)
+def load(path: str | os.PathLike[str], *, threads: int | None = None, mapped: bool = True) -> Model[Any]:
+    """Opens a model file alone. `kithrec.load` also replays its journal."""
+    file = store.ModelFile(path, mapped)
     model = model_class(file.part("model", str))(
         seed=file.part("seed", int), threads=threads, **file.part("settings", Any)
     )

@@ -40,13 +40,19 @@ def write(path: str | os.PathLike[str], parts: dict[str, Any]) -> None:
 
 
 class ModelFile:
-    """An open model file, whose parts are rebuilt by their types."""
+    """An open model file, whose parts are rebuilt by their types.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    A mapped file may be replaced, but writing into it would pull the arrays away. One that is not mapped is copied.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], mapped: bool = True) -> None:
         self.path = path
         try:
             with Path(path).open("rb") as file:
-                self._bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+                size = os.fstat(file.fileno()).st_size
+                self._bytes = mmap.mmap(file.fileno() if mapped else -1, size, access=mmap.ACCESS_COPY)
+                if not mapped:
+                    file.readinto(self._bytes)
             self._start = 8 + int.from_bytes(self._bytes[:8], "little")
             self._header = json.loads(self._bytes[8 : self._start if self._start <= len(self._bytes) else 0])
             checksum, text = json.loads(self._header["__metadata__"]["kithrec"])

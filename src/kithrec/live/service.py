@@ -1,0 +1,136 @@
+"""The model that a server answers from: it takes durable writes, and follows its file as that is replaced."""
+
+import logging
+import threading
+import time
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kithrec.data import entries
+from kithrec.data.dataset import Dataset
+from kithrec.data.tables import Table
+from kithrec.data.update import Update, prints_of
+from kithrec.errors import InputError
+from kithrec.files import sole_writer
+from kithrec.live.journal import Journal, journal_of
+from kithrec.live.replay import catch_up, load
+from kithrec.models import base
+from kithrec.models.audience import Visitor, id_series
+from kithrec.models.base import Model
+
+log = logging.getLogger("kithrec.serving")
+
+
+@dataclass
+class Receipt:
+    """`skipped` rows were counted before, or belong to a forgotten user. `ignored` columns have no place in the model."""
+
+    accepted: int = 0
+    skipped: int = 0
+    ignored: list[str] = field(default_factory=list)
+
+
+class Service:
+    """Writes reach the model only by way of the journal, so several processes can serve one file."""
+
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        self.path, self.threads = path, threads
+        self.swaps, self.refusal = 0, ""
+        self._stamp, self._swapping = self._file_stamp(), threading.Lock()
+        model = base.load(path, threads=threads, mapped=False)
+        self.journal = Journal(journal_of(path), create=True)
+        self._model = self._readied(model)
+
+    @property
+    def model(self) -> Model[Any]:
+        """The model, with every write that any process has acknowledged."""
+        model = self._model
+        with model.changing():
+            catch_up(model, self.journal)
+        return model
+
+    def write(self, *interactions: Any, **tables: Any) -> Receipt:
+        """Takes what `Model.update` does. The rows are on disk when it returns, or else none of them is."""
+        receipt = Receipt()
+        with self.journal.writing():
+            with self.model.changing() as data:
+                update = Update.read(data, *interactions, **tables)
+                frames = [self._to_record(data, kind, table) for kind, table in update.tables]
+            for (kind, table), frame in zip(update.tables, frames, strict=True):
+                accepted = self.journal.append(kind, frame)
+                receipt.accepted += accepted
+                receipt.skipped += table.frame.height - accepted
+                receipt.ignored += table.ignored
+        _ = self.model  # The writer pays for the update, not the next reader.
+        return receipt
+
+    def forget(self, user: str) -> bool:
+        """Removes the user from the journal, the model and its file. Says whether the model had them."""
+        found = user in self.model
+        self.journal.forget(prints_of(id_series(user)))
+        _ = self.model
+        self._rewrite_file()
+        return found
+
+    def refresh(self) -> None:
+        """Swaps in the model file if it has changed. A bad one leaves the old model serving."""
+        with self._swapping:
+            if (stamp := self._file_stamp()) == self._stamp:
+                return
+            self._stamp = stamp
+            try:
+                self._model = self._readied(base.load(self.path, threads=self.threads, mapped=False))
+            except Exception as error:  # Whatever is wrong with it, the old model must go on.
+                self.refusal = str(error)
+                log.error(f"Kept the old model: {error}")
+            else:
+                self.swaps, self.refusal = self.swaps + 1, ""
+                log.info(f"Swapped in {self.path}.")
+
+    def _readied(self, model: Model[Any]) -> Model[Any]:
+        """Caught up and warm. Whoever the model or the journal has forgotten goes from both."""
+        if len(unrecorded := np.setdiff1d(model.data.forgotten.packed().ordered, self.journal.forgotten())):
+            self.journal.forget(unrecorded)
+        returned = model.apply(Update(forget=self.journal.forgotten())).forget
+        catch_up(model, self.journal)
+        for who in (model.users.head(1), Visitor(model.items.head(1))):
+            model.recommend(who, 1, reasons=True)
+        if returned:
+            self._rewrite_file()
+        return model
+
+    def _rewrite_file(self) -> None:
+        """Takes forgotten users out of the file's bytes. If the file is a bad one, the served model replaces it."""
+        with sole_writer(self.path):
+            try:
+                model = load(self.path)
+            except InputError:
+                model = self.model
+            model.save(self.path)
+
+    @staticmethod
+    def _to_record(data: Dataset, kind: str, table: Table) -> pl.DataFrame:
+        """The rows that count, with ids as text. Each event gets an id and a time, by which any later model knows it."""
+        frame = entries.without_forgotten(data, table.frame)
+        ids = [frame[name].cast(pl.String) for name in ("user", "item", "truster", "trustee") if name in frame]
+        if kind != "interactions":
+            return frame.with_columns(ids)
+        frame, _ = entries.uncounted(data, frame.with_columns(ids))
+        new = {"event_id": pl.Series([uuid.uuid4().hex for _ in range(frame.height)], dtype=pl.String)}
+        if data.timed:
+            new["time"] = pl.Series([time.time()] * frame.height, dtype=pl.Float64)
+        return frame.with_columns(
+            **{name: frame[name].fill_null(new[name]) if name in frame else new[name] for name in new}
+        )
+
+    def _file_stamp(self) -> tuple[int, ...]:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_size, status.st_mtime_ns

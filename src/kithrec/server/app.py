@@ -1,0 +1,119 @@
+"""Puts the service together, and runs it."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
+
+from kithrec import __version__, progress
+from kithrec.errors import InputError, StorageError, require
+from kithrec.live.service import Service, log
+from kithrec.server.guard import Guard, is_loopback
+from kithrec.server.reads import add_reads
+from kithrec.server.writes import add_writes
+
+WATCH_SECONDS = 0.5
+SHORTEST_KEY = 16
+PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/charts.js": ("charts.js", "text/javascript"),
+}
+REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"description": "A bad request. `detail` names the cause."}}
+
+
+def create_app(service: Service, key: str | None = None) -> FastAPI:
+    @asynccontextmanager
+    async def watching(_: FastAPI) -> AsyncIterator[None]:
+        async def watch() -> None:
+            while True:
+                await asyncio.sleep(WATCH_SECONDS)
+                await asyncio.to_thread(service.refresh)
+
+        task = asyncio.create_task(watch())
+        yield
+        task.cancel()
+
+    # FastAPI's own documentation pages load their scripts from other sites.
+    app = FastAPI(
+        title="kithrec", version=__version__, docs_url=None, redoc_url=None, lifespan=watching, responses=REFUSALS
+    )
+    registry = _meters(service)
+    add_reads(app.router, service)
+    add_writes(app.router, service)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """`stale` while the model file holds something that could not be swapped in. The log says why."""
+        return {"status": "stale" if service.refusal else "ok"}
+
+    @app.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    async def page(request: Request) -> Response:
+        name, kind = PAGE[request.scope["path"]]
+        return Response((files("kithrec.server") / "page" / name).read_bytes(), media_type=kind)
+
+    for path in PAGE:
+        app.add_api_route(path, page, include_in_schema=False)
+    app.add_exception_handler(InputError, _refused)
+    app.add_exception_handler(RequestValidationError, _refused)
+    app.add_middleware(Guard, key=key, public={*PAGE, "/health"}, registry=registry)
+    return app
+
+
+def serve(path: Path, host: str, port: int, key: str | None, threads: int | None = None) -> None:
+    require(bool(key) or is_loopback(host), f"{host} is open to other machines, so set an API key in KITHREC_API_KEY")
+    require(not key or len(key) >= SHORTEST_KEY, f"the API key must have at least {SHORTEST_KEY} characters")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot listen on {host} port {port}: {error}") from error
+    with listener:
+        app = create_app(Service(path, threads), key)
+        # The library's notes name users, and would come with every request for an unknown one.
+        progress.log.setLevel(logging.ERROR)
+        log.setLevel(logging.INFO)
+        log.info(f"Serving {path} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
+        config = uvicorn.Config(
+            app, access_log=False, log_level="warning", server_header=False, proxy_headers=False, ws="none"
+        )
+        uvicorn.Server(config).run([listener])
+
+
+async def _refused(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        causes = [{name: each[name] for name in ("loc", "msg", "type")} for each in error.errors()[:10]]
+        return JSONResponse({"detail": causes}, 422)
+    if isinstance(error, StorageError):
+        log.error(error)
+        return JSONResponse({"detail": "the write did not reach the disk: send it again later"}, 503)
+    return JSONResponse({"detail": str(error)}, 400)
+
+
+def _meters(service: Service) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    readings = {
+        "users": ("Users in the model.", lambda: len(service.model.data.users)),
+        "items": ("Items in the model.", lambda: len(service.model.data.items)),
+        "fitted_timestamp_seconds": ("When the served model was fitted.", lambda: service.model.report.fitted_at),
+        "swaps": ("Model files swapped in since the start.", lambda: service.swaps),
+        "stale": ("1 while the model file could not be swapped in.", lambda: bool(service.refusal)),
+    }
+    for name, (meaning, read) in readings.items():
+        Gauge(f"kithrec_{name}", meaning, registry=registry).set_function(read)
+    return registry

@@ -1,0 +1,102 @@
+"""What stands before every route: the key, the checks on Host and Origin, the limit on bodies, and the meters."""
+
+import hmac
+import ipaddress
+import time
+from collections.abc import Collection
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from pydantic_core import from_json
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MOST_BYTES = 1 << 20
+SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+HEADERS = [
+    (b"x-content-type-options", b"nosniff"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"content-security-policy", b"default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'"),
+    (b"cache-control", b"no-store"),
+]
+
+
+class RefusalError(Exception):
+    def __init__(self, status: int, cause: str) -> None:
+        self.response = JSONResponse(
+            {"detail": cause}, status, {"www-authenticate": "Bearer"} if status == 401 else None
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+class Guard:
+    """ASGI middleware. `public` paths hold no data, and so need no key."""
+
+    def __init__(self, app: ASGIApp, key: str | None, public: Collection[str], registry: CollectorRegistry) -> None:
+        self.app, self.public = app, public
+        self.authorization = f"Bearer {key}".encode() if key else None
+        self.requests = Counter("kithrec_requests", "Requests answered.", ["route", "status"], registry=registry)
+        self.seconds = Histogram(
+            "kithrec_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        start, status = time.perf_counter(), 500
+
+        async def guarded_send(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *HEADERS]
+            await send(message)
+
+        try:
+            self._admit(scope)
+            if scope["method"] not in ("GET", "HEAD"):
+                receive = await _checked_body(receive)
+            await self.app(scope, receive, guarded_send)
+        except RefusalError as refusal:
+            await refusal.response(scope, receive, guarded_send)
+        finally:
+            route = getattr(scope.get("route"), "path", "none")  # Never the caller's own text, which has no bound.
+            self.requests.labels(route, status).inc()
+            self.seconds.labels(route).observe(time.perf_counter() - start)
+        return None
+
+    def _admit(self, scope: Scope) -> None:
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        host, public = headers.get(b"host", b"").decode("latin-1"), scope["path"] in self.public
+        # Another site can point its own name at this machine. With a key, that gains it nothing.
+        if self.authorization is None and not is_loopback(host if host.endswith("]") else host.rsplit(":", 1)[0]):
+            raise RefusalError(403, "without an API key, the Host must be localhost or a loopback address")
+        foreign = b"origin" in headers and headers[b"origin"].decode("latin-1").partition("://")[2] != host
+        if foreign or (headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site") and not public):
+            raise RefusalError(403, "pages of other sites may not call this server")
+        if self.authorization and not public:
+            if not hmac.compare_digest(headers.get(b"authorization", b""), self.authorization):
+                raise RefusalError(401, "send the API key as 'Authorization: Bearer KEY'")
+
+
+async def _checked_body(receive: Receive) -> Receive:
+    body, more = b"", True
+    while more:
+        message = await receive()
+        body, more = body + message.get("body", b""), message.get("more_body", False)
+        if len(body) > MOST_BYTES:
+            raise RefusalError(413, f"the body is over {MOST_BYTES:,} bytes: send it in parts")
+    try:
+        # Python's own parser lets through NaN and half surrogate pairs, which could be stored but never sent back.
+        from_json(body or b"null", allow_inf_nan=False)
+    except ValueError as error:
+        raise RefusalError(400, f"the body is not JSON: {error}") from error
+
+    async def again() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return again
