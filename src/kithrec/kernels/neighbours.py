@@ -1,0 +1,181 @@
+"""Finding weighted neighbours, a few rows at a time, and counting their votes.
+
+A search fills the rows `found_spans`, `found` and `weights`, and leaves its zeroed scratch array zeroed. A tally
+is three numbers: Σ weight × vote, Σ weight, and how many voted. NaN is no rating.
+"""
+
+import numpy as np
+
+from kithrec.kernels.jit import Array, helper, kernel
+from kithrec.kernels.lanes import LANES, cell, load, store
+
+COUNT, SUM_A, SUM_B, SQUARES_A, SQUARES_B, PRODUCTS = range(6)
+FLAT = 1e-5  # A variance under this share of the squares is only rounding.
+
+
+@helper
+def _similarity(sums: Array, row: int, pearson: bool, shrinkage: float) -> float:
+    n, products = np.float64(sums[row, COUNT]), np.float64(sums[row, PRODUCTS])
+    left, right = np.float64(sums[row, SQUARES_A]), np.float64(sums[row, SQUARES_B])
+    if pearson:
+        a, b = np.float64(sums[row, SUM_A]), np.float64(sums[row, SUM_B])
+        if n * left - a * a <= FLAT * n * left or n * right - b * b <= FLAT * n * right:
+            return 0.0
+        products, left, right = n * products - a * b, n * left - a * a, n * right - b * b
+    if not (products > 0 and left * right > 0):
+        return 0.0
+    cosine = products / np.sqrt(left * right)
+    return cosine * ((n - 1) / (n - 1 + shrinkage)) if shrinkage else cosine
+
+
+@kernel
+def find_similar(
+    spans: Array, index: Array, values: Array, selves: Array, via_spans: Array, via_index: Array, via_ratings: Array,
+    via_levels: Array, levels: Array, pearson: bool, shrinkage: float, sums: Array, found_spans: Array, found: Array,
+    weights: Array,
+) -> None:  # fmt: skip
+    """For each row, the others with a positive cosine or correlation over their n common ratings.
+
+    `via` is the transpose, whose ratings count less the levels of their entry in `index` and of their own row. A
+    similarity is shrunk by (n − 1) / (n − 1 + shrinkage). All six sums of a pair are one polynomial in its rating b.
+    """
+    terms, met, end = np.zeros((3, LANES), np.float32), np.empty(len(sums) + 1, np.uint32), 0
+    terms[0, COUNT] = terms[1, SUM_B] = terms[2, SQUARES_B] = 1
+    for row in range(len(spans)):
+        count = np.uint64(0)
+        for k in range(spans[row, 0], spans[row, 1]):
+            a, via, level = values[k], index[k], via_levels[k]
+            terms[0, SUM_A], terms[0, SQUARES_A], terms[1, PRODUCTS] = a, a * a, a
+            constant, linear, square = load(terms, 0, 0), load(terms, 1, 0), load(terms, 2, 0)
+            for place in range(np.uint64(via_spans[via, 0]), np.uint64(via_spans[via, 1])):
+                other = np.uint32(via_index[place])
+                b = via_ratings[place] - (level + levels[other])
+                if not np.isnan(b):
+                    met[count] = other
+                    count += np.uint64(cell(sums, other, COUNT) == 0)
+                    store(sums, other, 0, load(sums, other, 0) + (constant + (linear + square * b) * b))
+        found_spans[row, 0] = end
+        for place in range(count):
+            other = met[place]
+            weight = _similarity(sums, other, pearson, shrinkage)
+            if weight > 0 and other != selves[row]:
+                found[end], weights[end] = other, weight
+                end += 1
+            store(sums, other, 0, 0)
+        found_spans[row, 1] = end
+
+
+@kernel
+def find_trusted(
+    spans: Array, index: Array, given: Array, selves: Array, link_spans: Array, links: Array, link_weights: Array,
+    hops: int, sums: Array, found_spans: Array, found: Array, weights: Array,
+) -> None:  # fmt: skip
+    """MoleTrust. Trust in somebody is the mean of the links to them from the level before, weighted by the trust in
+    each link's giver. It is then discounted by (hops − distance + 1) / hops.
+
+    `sums` has each user's distance, and the two sums of that mean.
+    """
+    end = 0
+    for row in range(len(spans)):
+        found_spans[row, 0] = level_start = end
+        for k in range(spans[row, 0], spans[row, 1]):
+            found[end], sums[index[k], 0], sums[index[k], 1], sums[index[k], 2] = index[k], 1, given[k], 1
+            end += 1
+        for distance in range(2, hops + 1):
+            givers, level_start = range(level_start, end), end
+            for place in givers:
+                giver = found[place]
+                trust = sums[giver, 1] / sums[giver, 2]
+                for k in range(link_spans[giver, 0], link_spans[giver, 1]):
+                    other = links[k]
+                    if sums[other, 0] == 0 and other != selves[row]:
+                        found[end], sums[other, 0] = other, distance
+                        end += 1
+                    if sums[other, 0] == distance:
+                        sums[other, 1] += trust * link_weights[k]
+                        sums[other, 2] += trust
+        for place in range(found_spans[row, 0], end):
+            other = found[place]
+            weights[place] = sums[other, 1] / sums[other, 2] * (hops - sums[other, 0] + 1) / hops
+            sums[other, 0] = sums[other, 1] = sums[other, 2] = 0
+        found_spans[row, 1] = end
+
+
+@helper
+def _cutoff(weights: Array, first: int, count: int, k: int, pool: Array) -> tuple[float, int]:
+    """The k-th largest of more than k weights, and how many that equal it are among the k. Quickselect."""
+    for place in range(np.uint64(count)):
+        pool[place] = weights[np.uint64(first) + place]
+    while True:
+        pivot, above, equal = pool[count >> 1], 0, 0
+        for place in range(np.uint64(count)):
+            above += pool[place] > pivot
+            equal += pool[place] == pivot
+        if above < k <= above + equal:
+            return pivot, k - above
+        side, kept = 1.0 if k <= above else -1.0, np.uint64(0)
+        k -= 0 if k <= above else above + equal
+        for place in range(np.uint64(count)):
+            pool[kept] = weight = pool[place]
+            kept += np.uint64(side * weight > side * pivot)
+        count = np.int64(kept)  # type: ignore[assignment]
+
+
+@helper
+def _tally(weights: Array, votes: Array, first: int, count: int, k: int, pool: Array, out: Array, row: int) -> None:
+    """Counts the k heaviest of these votes. Of equal weights the earlier counts."""
+    cutoff, ties = _cutoff(weights, first, count, k, pool) if count > k else (0.0, 0)
+    pull = total = 0.0
+    for place in range(np.uint64(first), np.uint64(first + count)):
+        weight = weights[place]
+        ties -= weight == cutoff
+        weight *= (weight > cutoff) | ((weight == cutoff) & (ties >= 0))
+        pull += weight * votes[place]
+        total += weight
+    out[row, 0], out[row, 1], out[row, 2] = pull, total, min(count, k)
+
+
+@kernel
+def tally_pairs(
+    found_spans: Array, found: Array, found_weights: Array, pair_spans: Array, pair_rows: Array, pair_places: Array,
+    spans: Array, voters: Array, ratings: Array, levels: Array, k: int, dense: Array, out: Array,
+) -> None:  # fmt: skip
+    """Each row of neighbours has some pairs, and each pair a row of ratings. A vote is a rating less its level."""
+    most = 0
+    for anchor in range(len(found_spans)):
+        for pair in range(pair_spans[anchor, 0], pair_spans[anchor, 1]):
+            most = max(most, spans[pair_rows[pair], 1] - spans[pair_rows[pair], 0])
+    weights, votes, pool = np.empty(most), np.empty(most), np.empty(most)
+    for anchor in range(len(found_spans)):
+        for place in range(found_spans[anchor, 0], found_spans[anchor, 1]):
+            dense[found[place]] = found_weights[place]
+        for pair in range(pair_spans[anchor, 0], pair_spans[anchor, 1]):
+            row, count = pair_rows[pair], np.uint64(0)
+            for place in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
+                voter = np.uint32(voters[place])
+                weights[count], votes[count] = dense[voter], ratings[place] - levels[voter]
+                count += np.uint64((dense[voter] > 0) & (not np.isnan(ratings[place])))
+            _tally(weights, votes, 0, np.int64(count), k, pool, out, pair_places[pair])  # type: ignore[arg-type]
+        for place in range(found_spans[anchor, 0], found_spans[anchor, 1]):
+            dense[found[place]] = 0
+
+
+@kernel
+def tally_everything(spans: Array, found: Array, found_weights: Array, given: Array, k: int, out: Array) -> None:
+    """The other way round: each row gives one vote to all of its neighbours. `out` has a tally for each of those."""
+    ends, total = np.zeros(len(out), np.uint64), np.uint64(0)
+    for row in range(len(spans)):
+        for place in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
+            ends[np.uint32(found[place])] += np.uint64(1)
+    for other in range(len(out)):
+        ends[other], total = total, total + ends[other]
+    weights, votes, pool = np.empty(total), np.empty(total), np.empty(len(spans))
+    for row in range(len(spans)):
+        for place in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
+            end = ends[np.uint32(found[place])]
+            weights[end], votes[end] = found_weights[place], given[row]
+            ends[np.uint32(found[place])] = end + np.uint64(1)
+    first = 0
+    for other in range(len(out)):
+        _tally(weights, votes, first, np.int64(ends[other]) - first, k, pool, out, other)
+        first = np.int64(ends[other])  # type: ignore[assignment]
