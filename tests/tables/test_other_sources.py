@@ -64,7 +64,8 @@ def test_a_sparse_matrix_keeps_its_explicit_zeros():
 
 
 def test_a_pivoted_frame():
-    matrix = pd.DataFrame({"u": [1, 2], "i": [10, 20], "r": [4.0, 0.0]}).pivot(index="u", columns="i", values="r")
+    long = pd.DataFrame({"u": [1, 2], "i": [10, 20], "r": [4.0, 0.0]})
+    matrix = long.pivot_table(index="u", columns="i", values="r", margins=True)
     assert read_interactions(Source(matrix, wide=True)).frame.rows() == [(1, 10, 4.0), (2, 20, 0.0)]
 
 
@@ -74,8 +75,8 @@ def test_a_pivoted_frame():
         ({"user": [2.0**60], "item": [1]}, "a float has rounded"),
         ({"user": [1, 2], "item": [1]}, "differ in length"),
         ({"user": "a", "item": "b"}, "a list for each column"),
-        ([{"user": {"id": 1}, "item": 1}], "lists or objects"),
-        ([{"user": 1, "item": 1, "rating": [1]}], "lists or objects"),
+        ([{"user": {"id": 1}, "item": 1}], "lists, objects or bytes"),
+        ([{"user": 1, "item": 1, "rating": [1]}], "lists, objects or bytes"),
         ([{"user": "\ud800", "item": 1}], "not valid text"),
         ([{"user": 1, "item": 1}, {"item": 2}], "row 2: the row has no user"),
         ([{"user": 1, "item": 1, "rating": float("inf")}], "row 1: 'inf'"),
@@ -90,6 +91,12 @@ def test_bad_tables_in_memory(data, message):
 def test_huge_integer_ids_stay_exact():
     assert read_interactions([{"user": 2**70 + 1, "item": 1}]).frame["user"][0] == str(2**70 + 1)
     assert read_interactions({"user": np.array([2**64 - 1], np.uint64), "item": [1]}).frame["user"][0] == str(2**64 - 1)
+
+
+def test_python_rows_are_taken_at_their_word_and_a_table_passes_as_it_is():
+    table = read_interactions([{"user": "7.0", "item": "'=a"}, {"user": "8.0", "item": "Total"}])
+    assert table.frame.rows() == [("7.0", "'=a"), ("8.0", "Total")]
+    assert read_interactions(table) is table
 
 
 def test_one_id():

@@ -81,7 +81,7 @@ def test_several_id_columns():
     assert "'id', 'sku'" in table.notes[0]
     with pytest.raises(InputError, match="any of 'id', 'movieId' may be the item"):
         read_side({"id": [1, 2], "movieId": [2, 1]}, "item", pl.Series(["1", "2"]))
-    with pytest.raises(InputError, match="--columns items:item=nr"):
+    with pytest.raises(InputError, match=r"--columns item=nr.*put items: before"):
         read_side({"colour": ["red", "blue"], "nr": [1, 2]}, "item", pl.Series(["1", "2"]))
 
 

@@ -33,6 +33,8 @@ FORMS = {
     "title": "Ratings, spring\nby: the club\n\n" + CLEAN,
     "title that is a known name": "Ratings\n" + CLEAN.replace(",", ";"),
     "details above": "User,admin\nExported,2024-01-01\n,,\n" + CLEAN,
+    "title of known words": "Movie ratings, user survey\n" + CLEAN,
+    "title and no header": "User ratings\nJosé,heat,4.5\nanna,alien,3\n",
     "comments": "# Source: a club\n# Exported: today\n" + CLEAN,
     "header as a comment": "# item user rating\nheat José 4.5\nalien anna 3\n",
     "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -95,7 +97,7 @@ def test_an_encoding_is_named_and_never_guessed(saved, encoding):
         ("user;item;rating\na;b;4,5\na;c;3.5\na;d;2,5\n", "line 3: '3.5'"),
         ("user,item\n12,a\n1.23457E+12,b\n", "line 3: .*exponent form"),
         ("kunde,artikel\nanna,heat\nbob,alien\n", "--header yes"),
-        ("1,2,7,pv,1511544070\n3,4,9,buy,1511544071\n", "--columns user,item,"),
+        ("1,2,7,pv,1511544070\n3,4,9,buy,1511544071\n", "--columns user,item,_,action,time"),
         ("1,2,7,3,4,2011-05-01\n3,4,9,2,5,2011-05-02\n", "--columns user,item,_,_,rating,time"),
         ("1,2,1511544070\n", "--columns user,item,time"),
         ("1,2,13883\n", "--columns user,item,count"),
@@ -219,6 +221,8 @@ def test_limits(saved):
         read_interactions(saved("user,item\na," + "x" * 1_000_001))
     with pytest.raises(InputError, match="limit of 50,000"):
         read_interactions(saved("user,item" + ",x" * 50_000))
+    with pytest.raises(InputError, match="limit of 1 in 100"):
+        read_interactions(saved("user,item" + ",x" * 2000 + "\n1,2" * 100_000))
     with pytest.raises(InputError, match="more than 200 times its size"):
         read_interactions(saved(gzip.compress(b"0" * 10_000_000) * 100))
 

@@ -18,8 +18,8 @@ SIDE_TABLES = ("trust", "items", "users")
 TABLES = ("interactions", "pairs", *SIDE_TABLES)
 _GROUP = Group(
     "Reading tables",
-    help="These speak of the main table; --encoding and --dates, of all. Put trust:, items: or users: before a value "
-    "to speak of that table, as in --sheet items:Films.",
+    help="These speak of the main table; --encoding, --decimal and --dates, of all. Put trust:, items: or users: "
+    "before a value to speak of that table, as in --sheet items:Films.",
 )
 PerTable = Annotated[tuple[str, ...], Parameter(negative=(), allow_leading_hyphen=True, n_tokens=1)]
 
@@ -88,7 +88,7 @@ def _meant_for(table: str, option: str, given: tuple[str, ...]) -> list[str]:
     """The values with this table's prefix, or else those without any."""
     own = [value.removeprefix(f"{table}:") for value in given if value.startswith(f"{table}:")]
     plain = [value for value in given if not value.startswith(tuple(f"{name}:" for name in TABLES))]
-    return own or (plain if table not in SIDE_TABLES or option in ("encoding", "dates") else [])
+    return own or (plain if table not in SIDE_TABLES or option in ("encoding", "dates", "decimal") else [])
 
 
 def _parsed(option: str, values: list[str]) -> object:

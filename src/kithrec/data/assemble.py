@@ -73,10 +73,9 @@ def assemble(
 
 def as_before(source: TableLike, like: Dataset | None, table: str, place: int = 0) -> TableLike:
     """The source with the options that this table had in earlier data, unless it brings its own."""
-    earlier = [origin.options for origin in like.origins if origin.table == table] if like else []
-    if isinstance(source, Source) or not earlier:
+    if like is None or isinstance(source, Source | Table):
         return source
-    return Source(source, **earlier[min(place, len(earlier) - 1)])
+    return Source(source, **like.reading(table, place))
 
 
 def _each(function: Callable[..., Any], *arguments: tuple[Any, ...]) -> list[Any]:

@@ -7,7 +7,7 @@ from itertools import islice
 import polars as pl
 
 from kithrec.data.tables.layout import HEAD_ROWS, find_table
-from kithrec.data.tables.raw import Raw, check_width, numbered
+from kithrec.data.tables.raw import SPARSEST, Raw, check_density, check_width, numbered
 from kithrec.data.tables.roles import key
 from kithrec.data.tables.source import SEPARATORS, Source
 from kithrec.data.tables.values import id_text
@@ -27,8 +27,8 @@ def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]
     mark = b"\x1f" if separator == "::" else separator.encode()
     if separator == "::":
         data = data.replace(b"::", mark)
-    elif separator == " " and any(gap in data for gap in (b"  ", b"\t", b"\n ", b" \n", b" \r")) | (data[:1] == b" "):
-        data = re.sub(rb"(?m)(%s)|^[ \t]+|[ \t]+(?=\r?$)|( )[ \t]*|\t[ \t]*" % _QUOTED, _one_space, data)
+    elif separator == " ":
+        data = _single_spaced(data)
     if b'"' in data:
         data = _requoted(name, data, mark, notes)
 
@@ -39,8 +39,10 @@ def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]
     names = header or [numbered(position) for position in range(len(rows[first]))]
     start = head[first][0] if first < len(head) else head[-1][0] + len(head[-1][1])
     first_line = data.count(b"\n", 0, start) + 1
+    width = max([len(names), *map(len, rows[first:])])
+    check_density(name, data.count(b"\n") if width > SPARSEST else 0, width, len(data))
     try:
-        frame = _parse(data, first_line - 1, mark, max([len(names), *map(len, rows[first:])]))
+        frame = _parse(data, first_line - 1, mark, width)
         fits = all(column.str.strip_chars().fill_null("").eq("").all() for column in frame.get_columns()[len(names) :])
     except pl.exceptions.PolarsError:
         fits = False
@@ -94,24 +96,38 @@ def _separator(name: str, data: bytes, words: frozenset[str]) -> str:
         return next((mark for mark in present if mark in "".join(lines[1:2]) and mark != " "), ",")
     if re.search(r"^\d+::", sample, re.MULTILINE) or (key(lines[0].split("::")[0]) in words and "::" in lines[0]):
         return "::"
-    for mark in present:
-        if mark in lines[0] and sum(key(cell) in words for cell in lines[0].split(mark)) > (mark == " "):
+    known = {
+        mark: max(sum(key(cell) in words for cell in line.split(mark)) for line in lines[:20] if mark in line)
+        for mark in present
+        if any(mark in line for line in lines[:20]) and (mark != " " or _is_spaced_header(lines, words))
+    }
+    for mark in sorted(known, key=known.__getitem__, reverse=True):
+        if known[mark] > 1 or (known[mark] and all(mark in line for line in lines[:2])):
             return mark
-    if all(re.match(r"\s*[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?(\s|$)", line) for line in lines):
+    if all(re.match(r"\s*[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?(\s|$)", line) for line in lines[1:] or lines):
         return " "
     if len(present) < 2 or all("\t" in line.strip() for line in lines):
         return "\t" if "\t" in present else present[0] if present else ","
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(sample, delimiters=present)
+    dialect = clevercsv.Detector().detect(sample.replace("\0", "").replace("\r", ""), delimiters=present)
     if dialect is None:
         raise InputError(f"{name}: cannot tell what separates the columns; give --separator")
     return dialect.delimiter or ","
 
 
-def _one_space(match: re.Match[bytes]) -> bytes:
-    at_edge = match.string[match.start() - 1 : match.start()] in b"\n" or match.string[match.end() :][:1] in b"\r\n"
-    return match[1] or (b"" if at_edge else b" ")
+def _is_spaced_header(lines: list[str], words: frozenset[str]) -> bool:
+    """Whether the first line is known names between spaces, and not a title that holds some."""
+    return all(key(word) in words for word in lines[0].split()) and all(" " in line for line in lines[:2])
+
+
+def _single_spaced(data: bytes) -> bytes:
+    """One space between cells and none at the ends of a line. What is in quotes stays."""
+    parts = re.split(b"(%s)" % _QUOTED, b"\n" + data + b"\n")
+    for at in range(0, len(parts), 2):
+        spaced = re.sub(rb"  +", b" ", parts[at].replace(b"\t", b" "))
+        parts[at] = spaced.replace(b" \r", b"\r").replace(b" \n", b"\n").replace(b"\n ", b"\n")
+    return b"".join(parts)[1:-1]
 
 
 def _requoted(name: str, data: bytes, mark: bytes, notes: list[str]) -> bytes:

@@ -57,7 +57,7 @@ def _mostly_numbers(column: pl.Series, text: pl.Series, raw: Raw) -> pl.Series |
     if unread is None:
         return found
     setting = f"--kinds can make {quoted(column.name)} a"
-    if unread.sum() <= 0.2 * text.count():
+    if unread.sum() <= max(1, text.count() // 5):
         raw.note_rows(unread, f"took cells like {quoted(text.filter(unread)[0])} as empty; {setting} category")
         return found
     if found.count() > unread.sum():

@@ -13,8 +13,9 @@ from kithrec.data.tables.values import id_text
 from kithrec.errors import InputError, require
 
 HEAD_ROWS = 100  # How many rows are looked at to learn a table's layout.
+_MOST_CLOSING_ROWS = 5
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?")
-_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|average|avg|mean|summe|gesamt|totaal|totale|итого|合计|合計):?", re.I)
+_TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|average|avg|mean|all|summe|gesamt|totale|合计)( \(.*\))?:?", re.I)
 
 
 def find_table(
@@ -45,9 +46,9 @@ def _named_row(filled: dict[int, list[str]], words: frozenset[str]) -> int | Non
         known = len(words.intersection(map(key, cells)))
         if known < 2 and len(cells) > 1 and _NUMBER.fullmatch(cells[0]):
             break
-        # One familiar word may be a title or a value, so it counts only at the top and beside no number.
+        # Familiar words may be titles or values, so they need support: more of them, the top place, or no number.
         on_top = all(len(above) < len(cells) for other, above in filled.items() if other < index)
-        if known > 1 or (known and on_top and not any(map(_NUMBER.fullmatch, cells))):
+        if known + on_top + (not any(map(_NUMBER.fullmatch, cells))) > 2:
             if (known, len(cells) > 1) > most:
                 best, most = index, (known, len(cells) > 1)
             if known > 1 and on_top:
@@ -75,7 +76,9 @@ def trim(raw: Raw) -> None:
         raw.drop(_rows_like(raw, [""] * len(raw.columns)), "blank rows")
     if raw.has_header and len(raw.columns) > 1 and all(column.dtype == pl.String for column in raw.columns):
         raw.drop(_rows_like(raw, raw.names), "repeats of the header")
-    while (height := len(raw.columns[0])) > 1 and (label := _footer(raw)):
+    for _ in range(_MOST_CLOSING_ROWS):
+        if (height := len(raw.columns[0])) < 2 or not (label := _closing_label(raw)):
+            break
         raw.drop(pl.int_range(height, eager=True) == height - 1, f"the closing row {quoted(label)}")
 
 
@@ -89,19 +92,24 @@ def _rows_like(raw: Raw, cells: list[str]) -> pl.Series:
     return alike
 
 
-def _footer(raw: Raw) -> str | None:
-    """The label of the last row, if that row sums up the others."""
+def _closing_label(raw: Raw) -> str | None:
+    """The label of the last row, if that row sums up the others or is a remark."""
     last = [(column, id_text(column[-1])) for column in raw.columns if column[-1] is not None and id_text(column[-1])]
     words = [(column, cell) for column, cell in last if not re.fullmatch(r"[-+\d.,%\s]+", cell)]
-    if len(words) != 1:
+    if not words or (column := words[0][0]).dtype != pl.String:
         return None
-    column, label = words[0]
-    if not _TOTAL.fullmatch(label) or (column == column[-1]).sum() > 1:
+    label, alone = words[0][1], len(last) == 1 < len(raw.columns)
+    if not (alone or _TOTAL.fullmatch(label)) or (column == column[-1]).sum() > 1:
         return None
-    # "Total" may be somebody's name, so it takes one more sign.
-    among_numbers = column.head(-1).str.contains(r"^\s*\d+\s*$").all()
-    gaps = len(last) < sum(other.count() > 0 for other in raw.columns)
-    return label if among_numbers or gaps or any(_sums_up(other) for other, _ in last) else None
+    among_numbers = column.count() > 1 and column.head(-1).str.contains(r"^\s*[\d.]+\s*$").all()
+    if not _TOTAL.fullmatch(label):
+        return label if among_numbers or label == "```" else None
+    # "Total" may be somebody's name or a title, so it takes one more sign.
+    sums = [_sums_up(other) for other, _ in last if other is not column]
+    if column is not last[0][0]:
+        return label if all(sums) else None
+    gaps = len(words) == 1 and len(last) < sum(other.count() > 0 for other in raw.columns)
+    return label if among_numbers or gaps or any(sums) or (raw.source.wide and len(words) == 1) else None
 
 
 def _sums_up(column: pl.Series) -> bool:
@@ -114,6 +122,8 @@ def _sums_up(column: pl.Series) -> bool:
 
 def lengthen(raw: Raw, ignored: set[int]) -> None:
     """Turns a matrix with users down and items across into user, item and rating."""
+    if not raw.for_people:
+        trim(raw)
     users, *items = (column for position, column in enumerate(raw.columns) if position not in ignored)
     while items and _TOTAL.fullmatch(items[-1].name):
         raw.note(f"left out the closing column {quoted(items.pop().name)}")

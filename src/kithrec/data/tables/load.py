@@ -38,8 +38,8 @@ def load(source: Source, words: frozenset[str], amounts: frozenset[str] = frozen
     name = os.fspath(source.data)
     if re.match("postgres(ql)?:/", name):
         return read_postgres(source)
-    if scheme := re.match(r"(?!sqlite)([\w+]{2,})://", name):
-        raise InputError(f"cannot read from a {scheme[1]} address; give a file, or a postgresql:// address")
+    if re.match(r"(?!sqlite)[\w+:]{2,}://|.*\bpassword=", name):  # The message leaves out what may be secret.
+        raise InputError("cannot read from such an address; give a file, or a postgresql:// address")
     try:
         if name == "-":
             return _read_bytes(name := "standard input", source, sys.stdin.buffer.read(), words)
@@ -47,8 +47,10 @@ def load(source: Source, words: frozenset[str], amounts: frozenset[str] = frozen
         if path.is_dir():
             return _read_folder(path, source)
         with path.open("rb", buffering=0) as file:
-            if file.seekable() and os.pread(file.fileno(), 16, 0) == b"SQLite format 3\0":
-                return read_sqlite(path, source)
+            if file.seekable():
+                if file.read(16) == b"SQLite format 3\0":
+                    return read_sqlite(path, source)
+                file.seek(0)
             require(not source.query, f"{name}: --query is for databases, and this is none")
             return read_plain(path, source, words, amounts) or _read_bytes(name, source, file.readall(), words)
     except (OSError, EOFError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
@@ -135,7 +137,9 @@ def _read_json(name: str, source: Source, data: bytes) -> Raw:
                 lines.append(line)
                 yield row
 
-    return Raw(name, source, columns_of(rows()), lambda row: f"row {row + 1}" if is_array else f"line {lines[row]}")
+    return Raw(
+        name, source, columns_of(name, rows()), lambda row: f"row {row + 1}" if is_array else f"line {lines[row]}"
+    )
 
 
 def _read_sheet(name: str, source: Source, data: bytes, words: frozenset[str]) -> Raw:

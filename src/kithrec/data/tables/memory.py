@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from kithrec.data.tables.raw import Raw, numbered
+from kithrec.data.tables.raw import Raw, check_density, numbered
 from kithrec.data.tables.roles import ANY_SPELLING, key
 from kithrec.data.tables.source import Source
 from kithrec.data.tables.values import id_text
@@ -26,7 +26,8 @@ def read_memory(source: Source) -> Raw:
         require(len({len(values) for values in data.values()}) < 2, "the columns of the table differ in length")
         columns = [column_of(label, values) for label, values in data.items()]
     elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-        columns = columns_of(data)
+        columns = columns_of(name, data)
+        require(bool(columns) or not data, "the rows of the table are empty")
     elif isinstance(data, list | tuple | np.ndarray):
         rows = [row if isinstance(row, list | tuple | np.ndarray) else [row] for row in data]
         require(len(set(map(len, rows))) < 2, "the rows of the table differ in length")
@@ -49,7 +50,7 @@ def read_memory(source: Source) -> Raw:
     has_header = source.wide or [column.name for column in columns] != [str(n) for n in range(len(columns))]
     if not has_header:
         columns = [column.alias(numbered(position)) for position, column in enumerate(columns)]
-    return Raw(name, source, columns, has_header=has_header or not columns)
+    return Raw(name, source, columns, has_header=has_header or not columns, literal=isinstance(data, Mapping | list))
 
 
 def _index_holds_ids(source: Source) -> bool:
@@ -59,9 +60,11 @@ def _index_holds_ids(source: Source) -> bool:
     return not source.wide and (any(index.names) or index.dtype.kind == "O")
 
 
-def columns_of(rows: Iterable[Mapping[str, Any]]) -> list[pl.Series]:
+def columns_of(name: str, rows: Iterable[Mapping[str, Any]]) -> list[pl.Series]:
     cells: dict[str, list[Any]] = {}
+    given = 0
     for count, row in enumerate(rows):
+        check_density(name, count, len(cells), given := given + len(row))
         for label in row:
             if label not in cells:
                 cells[label] = [None] * count
@@ -92,7 +95,7 @@ def _from_python(name: str, values: Sequence[Any]) -> pl.Series:
     if len(types) == 1 and (dtype := _PLAIN.get(next(iter(types)))):
         with suppress(OverflowError, TypeError):
             return pl.Series(name, list(values), dtype)
-    if any(issubclass(kind, Mapping) for kind in types):
+    if any(issubclass(kind, Mapping | bytes | memoryview) for kind in types):
         return pl.Series(name, list(values), pl.Object)
     if any(issubclass(kind, list | tuple | set | np.ndarray) for kind in types):
         return pl.Series(name, [None if value is None else _words(value) for value in values], pl.List(pl.String))

@@ -13,7 +13,7 @@ import polars as pl
 
 from kithrec.data.tables.delimited import HEAD_BYTES, read_delimited
 from kithrec.data.tables.layout import trim
-from kithrec.data.tables.raw import Raw, numbered
+from kithrec.data.tables.raw import SPARSEST, Raw, numbered
 from kithrec.data.tables.roles import key
 from kithrec.data.tables.source import Source
 from kithrec.errors import InputError
@@ -35,7 +35,12 @@ def read_plain(path: Path, source: Source, words: frozenset[str], amounts: froze
     try:
         head = read_delimited(str(path), source, top.decode().encode(), words)
         separator, skip = head.separator or "", int(head.has_header)
-        if head.notes or separator not in ",;\t|" or head.place(0) != f"line {skip + 1}":
+        if (
+            head.notes
+            or len(head.columns) > SPARSEST
+            or separator not in ",;\t|"
+            or head.place(0) != f"line {skip + 1}"
+        ):
             return None
         types = [_type(column, key(column.name) in amounts and separator != ";") for column in head.columns]
         schema = {numbered(at): dtype for at, dtype in enumerate(types)}

@@ -1,6 +1,8 @@
 """A table's cells before they have a meaning, and where each row came from."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,6 +12,7 @@ from kithrec.errors import InputError, require
 
 MAX_COLUMNS = 50_000
 MAX_CELL_BYTES = 1_000_000
+SPARSEST = 100
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Raw:
     for_people: bool = False  # Text or a sheet, which may hold titles, totals and a spreadsheet's habits.
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
+    literal: bool = False  # Python values, as a request brings them: an id is what it says.
     tidy: bool = False  # Every cell is known to be short, and ASCII without spaces or quotes.
 
     def __post_init__(self) -> None:
@@ -66,8 +70,25 @@ class Raw:
         self.place = lambda row: place(rows[row])
 
 
+@contextmanager
+def advising_prefix(table: str) -> Iterator[None]:
+    """Completes the advice in an error, for the tables whose options take a prefix."""
+    try:
+        yield
+    except InputError as error:
+        if not re.search("--(columns|kinds|sheet|query|header|separator)", str(error)):
+            raise
+        raise InputError(f"{error} (for this table, put {table}: before the option's value)") from error
+
+
 def check_width(name: str, width: int) -> None:
     require(width <= MAX_COLUMNS, f"{name}: {width:,} columns are more than the limit of {MAX_COLUMNS:,}")
+
+
+def check_density(name: str, height: int, width: int, given: int) -> None:
+    """Rows may leave cells out, but not so many that the table outgrows its source."""
+    if height * width > SPARSEST * given + 10_000_000:
+        raise InputError(f"{name}: {width:,} columns, of which the rows give fewer than the limit of 1 in {SPARSEST}")
 
 
 def numbered(position: int) -> str:

@@ -1,24 +1,30 @@
 """Reading the tables whose rows join two ids: interactions, pairs and trust."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from kithrec.data.tables.layout import HEAD_ROWS, lengthen
 from kithrec.data.tables.load import load
-from kithrec.data.tables.raw import Raw, listed, numbered, quoted
-from kithrec.data.tables.roles import SKIP, assign, declared_kinds, find, header_words, key, renames
+from kithrec.data.tables.raw import Raw, advising_prefix, listed, numbered, quoted
+from kithrec.data.tables.roles import SKIP, SPELLINGS, assign, declared_kinds, find, header_words, key, renames
 from kithrec.data.tables.source import Source, Table, TableLike
 from kithrec.data.tables.times import times, try_times
 from kithrec.data.tables.values import MISSING, ids, numbers, texts, try_numbers
 
 _PAIR = ("user", "item")
 _AMOUNTS = ("rating", "count", "weight", "time", "timestamp")
+_ITEM_IDS = frozenset[str]().union(*SPELLINGS["item"][:3])
+_ACTIONS = "(?i)^(view|click|pv|buy|purchase|cart|like|play)$"
 _DETAILS = ("rating", "action", "count", "time", "event_id")
 
 
 def read_interactions(source: TableLike, context: Sequence[str] = ()) -> Table:
     """`user`, `item`, and those present of `rating`, `action`, `count`, `time`, `event_id` and `context:NAME`."""
+    if isinstance(source, Table):
+        return source
     raw, at = _open(source, _PAIR, _DETAILS, context)
     _convert(raw, at)
     if "rating" in at:
@@ -51,13 +57,18 @@ def read_interactions(source: TableLike, context: Sequence[str] = ()) -> Table:
 
 def read_pairs(source: TableLike, context: Sequence[str] = ()) -> Table:
     """`user`, `item`, and those present of `time` and `context:NAME`: a row for each row of the source."""
+    if isinstance(source, Table):
+        return source
     raw, at = _open(source, _PAIR, _DETAILS, context, strict=False)
     return _finish(raw, {role: at[role] for role in at if role == "time" or role not in _DETAILS}, _PAIR)
 
 
 def read_trust(source: TableLike) -> Table:
     """`truster`, `trustee`, and those present of `weight` and `time`."""
-    return _finish(*_open(source, ("truster", "trustee"), ("weight", "time")), ("truster", "trustee", "weight"))
+    if isinstance(source, Table):
+        return source
+    with advising_prefix("trust"):
+        return _finish(*_open(source, ("truster", "trustee"), ("weight", "time")), ("truster", "trustee", "weight"))
 
 
 def read_ids(source: TableLike, role: str) -> Table:
@@ -99,7 +110,8 @@ def _open(
     if not raw.columns:
         raw.columns = [pl.Series(role, dtype=pl.String) for role in needed]
     ignored = {at for at, kind in declared_kinds(raw, raw.names, strict).items() if kind == "ignore"}
-    if source.wide and needed == _PAIR and None in (find("user", raw.names), find("item", raw.names)):
+    # A model remembers that its table was wide, and may then be given one with a column of items.
+    if source.wide and needed == _PAIR and not any(key(name) in _ITEM_IDS for name in raw.names):
         lengthen(raw, ignored)
         return raw, {"user": 0, "item": 1, "rating": 2}
     asked = renames(raw, roles, strict)
@@ -125,29 +137,31 @@ def _open(
 
 def _by_position(raw: Raw, needed: Sequence[str], optional: Sequence[str]) -> dict[int, str]:
     """Without a header only the usual layout is safe: two ids, then a small number, then a time."""
-    looks = [_look(column.head(HEAD_ROWS), raw) for column in raw.columns if column.count()][len(needed) :]
-    names = [*needed, *(optional[0] if look == "small" and optional else look for look in looks)]
-    if (
-        len(names) >= len(needed) <= len(raw.columns)
-        and looks in ([], ["small"], ["small", "time"])[: 1 + len(optional)]
-    ):
+    looks = [_look(column, raw) for column in raw.columns if column.count()][len(needed) :]
+    number = optional[0] if optional and "action" not in looks else "_"
+    names = [*needed, *(number if look == "small" else look for look in looks)]
+    if len(raw.columns) >= len(needed) and (not looks or (optional and looks in (["small"], ["small", "time"]))):
         raw.note(f"has no header, and was read as {','.join(names)}")
         return dict(enumerate(names))
     # Of several columns that could have one role, the last is the likeliest.
-    guess = [
-        name if name not in names[at + 1 :] and name in (*needed, *optional) else "_" for at, name in enumerate(names)
-    ]
+    roles = (*needed, *optional)
+    guess = ",".join(name if name in roles and name not in names[at + 1 :] else "_" for at, name in enumerate(names))
     raise raw.error(
         f"has no header, and its first row ({listed([column[0] for column in raw.columns])}) does not settle what "
-        f"the columns are; name them in order, with _ to skip one, as in --columns {','.join(guess)}"
+        f"the columns are; name them in order, with _ to skip one, as in --columns {guess}"
     )
 
 
-def _look(sample: pl.Series, raw: Raw) -> str:
-    scratch = Raw(raw.name, raw.source, [], raw.place, separator=raw.separator)
-    found, unread = try_numbers(sample, scratch)
-    if found.count() <= (0 if unread is None else unread.sum()):
-        return "time" if try_times(sample, scratch)[1] is None else "_"
+def _look(column: pl.Series, raw: Raw) -> str:
+    """What a column's values look like."""
+    scratch = replace(raw, columns=[], notes=[])
+    if not any(re.search(r"\d", str(cell)) for cell in column.drop_nulls().head(HEAD_ROWS)):
+        return "action" if column.cast(pl.String).str.contains(_ACTIONS).any() else "_"
+    found, unread = try_numbers(column, scratch)
+    if not found.count():
+        return "time" if try_times(column, scratch)[1] is None else "_"
+    if unread is not None and unread.sum() > found.count():
+        return "_"
     return "small" if (found.abs() <= 10).all() else "time" if (found >= 1e8).all() else "count"
 
 

@@ -138,6 +138,5 @@ def declared_kinds(raw: Raw, names: Sequence[str], strict: bool) -> dict[int, st
         if (position := locate(name, names)) is not None:
             found[position] = kind
         elif strict:
-            hint = "put items: or users: before a setting for those tables"
-            raise raw.error(f"--kinds speaks of {quoted(name)}, but the columns are {listed(list(names))}; {hint}")
+            raise raw.error(f"--kinds speaks of {quoted(name)}, but this table's columns are {listed(list(names))}")
     return found

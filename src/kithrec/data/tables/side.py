@@ -6,10 +6,10 @@ import polars as pl
 
 from kithrec.data.tables.kinds import convert, guess
 from kithrec.data.tables.load import load
-from kithrec.data.tables.raw import Raw, listed, numbered, quoted
+from kithrec.data.tables.raw import Raw, advising_prefix, listed, numbered, quoted
 from kithrec.data.tables.readers import account, as_source, complete
 from kithrec.data.tables.roles import ANY_SPELLING, SKIP, assign, declared_kinds, find, header_words, key, renames
-from kithrec.data.tables.source import Table, TableLike
+from kithrec.data.tables.source import Source, Table, TableLike
 from kithrec.data.tables.values import ids
 
 _ROLE_KINDS = {"title": "show", "available": "flag"}
@@ -26,7 +26,14 @@ def read_side(
         known: The ids that the interactions have, as text.
         kinds: The kinds that an earlier table's columns were given, which this one's must have too.
     """
-    source, labels = as_source(source), ("title", "available") if role == "item" else ("title",)
+    if isinstance(source, Table):
+        return source
+    with advising_prefix(f"{role}s"):
+        return _read(as_source(source), role, known, kinds)
+
+
+def _read(source: Source, role: str, known: pl.Series | None, kinds: Mapping[str, str] | None) -> Table:
+    labels = ("title", "available") if role == "item" else ("title",)
     raw = load(source, header_words(source, (role, *labels), [*(kinds or ()), *(source.kinds or ())]))
     if not raw.columns:
         raw.columns = [pl.Series(role, dtype=pl.String)]
@@ -91,11 +98,10 @@ def _id_position(raw: Raw, free: dict[int, str], role: str, known: pl.Series | N
     likely = [at for at, count in counts.items() if count > max(counts.values()) / 2] or named
     surest = [at for at in likely if key(free[at]) in (role, f"{role}id")]
     if named and len(choice := surest or likely) == 1:
-        raw.note(
-            f"of the id columns {listed([free[at] for at in named])}, took {quoted(free[choice[0]])}; see --columns"
-        )
+        if len(counts) > 1:
+            raw.note(f"of the possible ids {listed([free[at] for at in counts])}, took {quoted(free[choice[0]])}")
         return choice[0]
-    setting = f"--columns {role}s:{role}={free[likely[0]] if likely else 'NAME'}"
+    setting = f"--columns {role}={free[likely[0]] if likely else 'NAME'}"
     if named:
         raise raw.error(f"any of {listed([free[at] for at in likely])} may be the {role}; choose, as in {setting}")
     raise raw.error(f"no {role} column among {listed(list(free.values()))}; name it, as in {setting}")

@@ -66,7 +66,7 @@ class Source:
         }
 
 
-TableLike: TypeAlias = Source | Any  # A Source, or anything that one can hold.
+TableLike: TypeAlias = Source | Any  # A Source, anything that one can hold, or a Table, which passes as it is.
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ def _from_numbers(found: pl.Series, raw: Raw) -> pl.Series:
                     return _seconds(dated)
     if max(high, -low) < 1e11:
         return found
+    raw.refuse(found.abs() >= 1e20, found, "is too large for a time")
     raw.note(f"read the times past 10^11 in column {quoted(found.name)} as milliseconds, or finer by their size")
     size = found.abs().to_numpy()
     return found / pl.Series(1000.0 ** ((size >= 1e11).astype(int) + (size >= 1e14) + (size >= 1e17)))

@@ -28,8 +28,8 @@ def id_text(value: Any) -> str:
 
 def texts(column: pl.Series, raw: Raw, missing: tuple[str, ...] = ()) -> pl.Series:
     """Trimmed text with composed accents; null where a cell is empty or among `missing`."""
-    if column.dtype.is_nested() or column.dtype == pl.Object:
-        raise raw.error(f"column {quoted(column.name)} holds lists or objects, where single values are needed")
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
+        raise raw.error(f"column {quoted(column.name)} holds lists, objects or bytes, where text or numbers are needed")
 
     def tidy(value: object) -> str | None:
         text = id_text(value)
@@ -68,11 +68,19 @@ def ids(column: pl.Series, raw: Raw) -> pl.Series:
     text = texts(column, raw)
     if not re.fullmatch(r"[-+\d.eE]+", first := next((cell for cell in text.head(FEW).to_list() if cell), "0")):
         return text
-    if "." in first and text.str.contains(r"^-?\d+\.0+$").all():
+    if "." in first and not raw.literal and text.str.contains(r"^-?\d+\.0+$").all():
         raw.note(f"dropped the .0 from the ids in column {quoted(column.name)}")
         text = text.str.replace(r"\.0+$", "")
+    if raw.for_people and not raw.separator:  # A sheet's numbers are floats; ids kept as text would not all be.
+        long = text.filter(text.str.contains(r"^[1-9]\d{16,37}$"))
+        if len(long) and all(int(float(cell)) == int(cell) for cell in long):
+            raw.refuse(text == long[0], text, "is an id that the sheet has rounded; keep ids as text")
     if (whole := text.cast(pl.Int64, strict=False)).count() == text.count():
         return whole if whole.cast(pl.String).equals(text) else text
+    if text.count() - whole.count() == 1 < whole.count():
+        raw.note_rows(
+            whole.is_null() & text.is_not_null(), f"one id in column {quoted(column.name)} is no whole number"
+        )
     if raw.for_people:
         rounded = text.str.contains(r"^\d(\.\d+)?[eE]\+\d+$")
         raw.refuse(rounded, text, "is an id in exponent form, which may have lost digits; export ids as text")

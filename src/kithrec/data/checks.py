@@ -1,0 +1,69 @@
+"""Figures that show whether the tables were read as they were meant, and whether they belong together."""
+
+from typing import Any
+
+import numpy as np
+
+from kithrec.data.dataset import Dataset
+from kithrec.data.side import Side
+from kithrec.kernels.jit import Array
+
+MOST_LINKS = 40_000
+SHUFFLES = 3
+RANGES, LINKS_A_RANGE = 4, 2_000
+ABOVE_CHANCE = 1.15
+
+
+def checks(data: Dataset) -> dict[str, Any]:
+    """The rating scale, repeats, how well the tables' ids match, and whether linked users are alike."""
+    history = data.history.only().packed()
+    owners, active = history.owners(), history.sizes > 0
+    facts: dict[str, Any] = {"ratings": dict(zip(("from", "to"), data.scale, strict=True))} if data.rated else {}
+    repeats = int(((np.diff(history.index) == 0) & (np.diff(owners) == 0)).sum())
+    facts["repeats"] = f"{repeats:,} interactions have the same user and item as another"
+    facts["matches"] = _described("user", data.users, active)
+    facts["matches"] += _described("item", data.items, np.bincount(history.index, minlength=len(data.items)) > 0)
+    links = data.trusts.only().packed()
+    if len(links.index):
+        linked = (links.sizes > 0) | (np.bincount(links.index, minlength=len(data.users)) > 0)
+        facts["matches"].append(f"{(linked & active).sum():,} of the {linked.sum():,} linked users have interactions")
+        ends = np.column_stack((links.owners(), links.index))
+        facts["links"] = _likeness(data, ends[active[ends].all(axis=1)])
+    return facts
+
+
+def _described(role: str, side: Side, active: Array) -> list[str]:
+    filled = [*map(np.isfinite, side.numbers.values()), *(texts.rows.sizes > 0 for texts in side.texts.values())]
+    if not filled:
+        return []
+    count = (np.any(filled, axis=0) & active).sum()
+    return [f"the {role}s table describes {count:,} of the {active.sum():,} {role}s that have interactions"]
+
+
+def _likeness(data: Dataset, ends: Array) -> list[str]:
+    """Items in common along links, against the same links with their trustees shuffled.
+
+    An export that shifts ids often spoils only those past some point, so ranges of ids are judged one by one.
+    """
+    if not len(ends):
+        return []
+    random = np.random.default_rng(0)
+    ends = random.permutation(ends)[:MOST_LINKS]
+    ends = ends[np.argsort(ends.max(axis=1), kind="stable")]
+    had = data.history.matrix(len(data.items)).astype(bool)
+    had.sum_duplicates()
+
+    def shared(trusters: Array, trustees: Array) -> float:
+        return had[trusters].multiply(had[trustees]).nnz / len(trusters)
+
+    parts = np.array_split(ends, np.clip(len(ends) // LINKS_A_RANGE, 1, RANGES))
+    real = np.array([shared(*part.T) for part in parts])
+    chance = np.array(
+        [np.mean([shared(part[:, 0], random.permutation(part[:, 1])) for _ in range(SHUFFLES)]) for part in parts]
+    )
+    lines = [f"linked users have {real.mean():.3g} items in common, against {chance.mean():.3g} by chance"]
+    if (unlike := np.flatnonzero(real <= ABOVE_CHANCE * chance)).size:
+        first, last = data.users.ids.texts.take(np.array([parts[unlike[0]][0].max(), parts[unlike[-1]][-1].max()]))
+        where = f" for ids from about {first} to {last}" if len(unlike) < len(parts) else ""
+        lines.append(f"that is hardly above chance{where}: check that the two tables use the same user ids")
+    return lines
