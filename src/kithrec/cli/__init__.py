@@ -3,12 +3,12 @@
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from kithrec import __version__
-from kithrec.cli import ask, demo, keep, learn, serve
+from kithrec.cli import ask, compare, demo, keep, learn, serve
 from kithrec.errors import InputError
 from kithrec.progress import log
 
@@ -19,10 +19,11 @@ app = App(
     default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
     result_action="return_value",
 )
-COMMANDS = {
+COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, learn.fit, learn.models],
     "Ask": [ask.recommend, ask.predict, ask.explain, ask.similar, ask.profile],
     "Keep up": [keep.update, keep.forget, keep.inspect, serve.serve],
+    "Compare": [compare.evaluate, compare.tune, compare.datasets],
 }
 for _place, (_heading, _commands) in enumerate(COMMANDS.items()):
     _group = Group(_heading, sort_key=_place)

@@ -1,0 +1,237 @@
+"""Commands that compare and tune models, and fetch data to try them on."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from kithrec.cli.inputs import Reading
+from kithrec.cli.learn import NO_INPUTS
+from kithrec.cli.options import PLAIN, Inputs, Output, Repeated, Settings, Threads, assignments, commas, source
+from kithrec.errors import InputError, import_extra, require, unknown
+from kithrec.files import replacing
+from kithrec.models.registry import DEFAULT, MODELS, model_class
+from kithrec.progress import log
+
+if TYPE_CHECKING:
+    from kithrec.data.dataset import Dataset
+    from kithrec.evaluation import Evaluation
+    from kithrec.models.base import Model
+
+ReportPath = Annotated[Path | None, Parameter(help="An .html file to write: one page that explains the result.")]
+
+
+@Parameter(name="*", group="The test")
+@dataclass(frozen=True)
+class Testing:
+    """What is held out, and how models are marked on it.
+
+    Args:
+        split: time, random, k-fold, leave-last-out, new-users or new-items. By default, time if the data has it.
+        holdout: The share to hold out. By default, 0.2.
+        folds: The number of folds of a k-fold split. By default, 5.
+        cut: The moment at which the test of a time split starts, in place of a share.
+        test: A table to test on, in place of a split.
+        metric: The metric that decides: ndcg, precision, recall, map, mrr, hit_rate, rmse or mae.
+        k: The length of a list.
+        keep_seen: Let lists hold what the user has seen, as for repeat purchases.
+        sample: Judge the lists of only this many users, drawn at random.
+        seed: The random seed.
+    """
+
+    split: str | None = None
+    holdout: float | None = None
+    folds: int | None = None
+    cut: str | None = None
+    test: str | None = None
+    metric: str | None = None
+    k: Annotated[int, Parameter(name=["-k", "-n"])] = 10
+    keep_seen: bool = False
+    sample: int | None = None
+    seed: int = 0
+
+    def options(self, reading: Reading, data: Dataset) -> dict[str, Any]:
+        return asdict(self) | {"test": source(self.test, reading, "interactions", data)}
+
+
+USUAL = Testing()
+
+
+def evaluate(
+    *files: str,
+    model: Repeated = (),
+    settings: Settings = (),
+    ablate: Literal["first", "all", "none"] = "first",
+    report: ReportPath = None,
+    table: Literal["scores", "differences", "slices", "ablation"] = "scores",
+    output: Output = None,
+    threads: Threads = None,
+    testing: Testing = USUAL,
+    inputs: Inputs = NO_INPUTS,
+    reading: Reading = PLAIN,
+) -> None:
+    """Find out which model is best on your data, and which inputs help.
+
+    Args:
+        files: Tables of user and item, perhaps with rating, action, count and time.
+        model: The models to compare, as NAME,NAME or all. By default, the main ones that suit the data.
+        settings: KEY=VALUE for every model that has the setting, or MODEL:KEY=VALUE for one.
+        ablate: Switch each input off for the first model that uses it, for all models, or for none.
+        table: Which table to print or write.
+    """
+    from kithrec import evaluation
+    from kithrec.cli.output import emit
+    from kithrec.evaluation.comparison import usual_models
+
+    _check_outputs(output, report, files, inputs, testing)
+    names = commas(",".join(model)) or []
+    data = inputs.dataset(files, reading)
+    models = _built(list(MODELS) if "all" in names else names or usual_models(data), settings, testing.seed, threads)
+    result = evaluation.evaluate(data, models, ablate=ablate, **testing.options(reading, data))
+    if table == "scores" and not output and sys.stdout.isatty():
+        _show_scores(result)
+    else:
+        emit(getattr(result, "table" if table == "scores" else table), output)
+    _conclude(result, result.findings, report)
+
+
+def tune(
+    *files: str,
+    model: str = DEFAULT,
+    trials: int = 30,
+    seconds: float | None = None,
+    settings: Settings = (),
+    report: ReportPath = None,
+    output: Output = None,
+    threads: Threads = None,
+    testing: Testing = USUAL,
+    inputs: Inputs = NO_INPUTS,
+    reading: Reading = PLAIN,
+) -> None:
+    """Search a model's settings, then try the best once on a test that the search never saw.
+
+    Args:
+        files: Tables of user and item, perhaps with rating, action, count and time.
+        model: The model to tune.
+        trials: How many settings to try.
+        seconds: Start no trial after this long.
+        settings: KEY=VALUE to keep fixed.
+    """
+    from kithrec import evaluation
+    from kithrec.cli.output import emit
+
+    _check_outputs(output, report, files, inputs, testing)
+    [given], fixed = _built([model], settings, testing.seed, threads), _settings_for(model, settings)
+    space = {name: values for name, values in given.search_space.items() if name not in fixed}
+    data = inputs.dataset(files, reading)
+    found = evaluation.tune(data, given, trials=trials, seconds=seconds, space=space, **testing.options(reading, data))
+    emit(found.trials, output)
+    words = [word for name, value in (fixed | found.settings).items() for word in ("--set", f"{name}={value}")]
+    advice = f"To use the best settings, give `kithrec fit` these options: {shlex.join(['--model', model, *words])}"
+    _conclude(found.evaluation, [found.verdict, advice], report)
+
+
+def datasets(
+    name: str | None = None,
+    /,
+    *,
+    folder: Annotated[Path | None, Parameter(name="--from")] = None,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    mirror: str | None = None,
+) -> None:
+    """List the public data sets, or write one as tables that fit and evaluate take.
+
+    Args:
+        name: The data set to write.
+        folder: A folder that holds its published files. By default they are downloaded, once.
+        output: The folder to write. By default, one of the data set's name.
+        mirror: The address of a folder that holds the archives, in place of their publishers'.
+    """
+    import polars as pl
+
+    from kithrec.cli.output import emit
+    from kithrec.data.public import SETS, load, public_set
+
+    if name is None:
+        require(not (folder or mirror), "name a data set: `kithrec datasets` lists them")
+        rows = [(each, public.contents, public.terms, public.citation) for each, public in SETS.items()]
+        return emit(pl.DataFrame(rows, ["name", "contents", "terms", "citation"], orient="row"), output)
+    public, output = public_set(name), output or Path(name)
+    terms = f"{name}: {public.contents}.\nTerms: {public.terms}\nCite: {public.citation}\n"
+    terms += f"Changes: {public.changes}\n" if public.changes else ""
+    tables = {output / f"{table}.csv": frame for table, frame in load(name, folder, mirror=mirror).items()}
+    for path in (*tables, output / "TERMS.txt"):
+        require(not path.exists(), f"{path} exists already: name another folder with -o")
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {output}: {error.strerror}") from error
+    with replacing(output / "TERMS.txt") as scratch:
+        scratch.write_text(terms, "utf-8")
+    for path, frame in tables.items():
+        emit(frame, path)
+    words = [word for path in tables for word in (f"--{path.stem}", str(path))][1:]  # The interactions need no option.
+    return print(f"{terms}\nWrote the tables. Next:\n  kithrec evaluate {shlex.join(words)}")
+
+
+def _settings_for(model: str, settings: Sequence[str]) -> dict[str, str]:
+    """Those with this model's prefix, and those without one that it has."""
+    given = {key.replace("-", "_"): value for key, value in assignments(settings, "--set").items()}
+    known, prefix = {each.name for each in fields(model_class(model).Settings)}, f"{model.replace('-', '_')}:"
+    own = {key.removeprefix(prefix): value for key, value in given.items() if key.startswith(prefix)}
+    for key in own.keys() - known:
+        raise unknown(f"setting of {model}", key, sorted(known))
+    return {key: value for key, value in given.items() if key in known} | own
+
+
+def _built(names: Sequence[str], settings: Sequence[str], seed: int, threads: int | None) -> list[Model[Any]]:
+    for setting in settings:
+        if not any(_settings_for(name, [setting]) for name in names):
+            known = {each.name for name in names for each in fields(model_class(name).Settings)}
+            raise unknown(f"setting of {' or '.join(names)}", setting.partition("=")[0], sorted(known))
+    return [model_class(name)(seed=seed, threads=threads, **_settings_for(name, settings)) for name in names]
+
+
+def _check_outputs(
+    output: Path | None, report: Path | None, files: Sequence[str], inputs: Inputs, testing: Testing
+) -> None:
+    """Refuses now what would otherwise fail, or destroy an input, after all the fitting."""
+    from kithrec.cli.output import FORMATS
+
+    tables = [Path(name).resolve() for name in (*files, inputs.trust, inputs.items, inputs.users, testing.test) if name]
+    for path, formats in ((output, FORMATS), (report, (".html", ".htm"))):
+        if path:
+            require(path.resolve() not in tables, f"{path} is one of the inputs: name another file")
+            require(path.absolute().parent.is_dir(), f"cannot write {path}: there is no such folder")
+            require(path.suffix.lower() in formats, f"{path} must end in one of {', '.join(formats)}")
+    if report:
+        import_extra("matplotlib", "report")
+
+
+def _show_scores(result: Evaluation) -> None:
+    """A narrow table for each kind of metric, with a fourth decimal, since differences often lie there."""
+    import polars as pl
+
+    from kithrec.cli.output import show
+    from kithrec.data.metrics import METRICS
+
+    for lead in result.metrics:
+        table, kind = result.ranked(lead), METRICS[lead].of
+        columns = {"Model": table["model"].to_list()}
+        for name in (name for name in table.columns if name in METRICS and METRICS[name].of == kind):
+            columns[result.label(name)] = [METRICS[name].shown(value) for value in table[name]]
+        show(pl.DataFrame(columns).with_columns(table["fit_seconds"].alias("Fit, s")), kind.capitalize())
+
+
+def _conclude(result: Evaluation, findings: Sequence[str], report: Path | None) -> None:
+    sys.stdout.flush()
+    log.info("\n".join(["", *(f"Note: {note}" for note in result.notes), *[""] * bool(result.notes), *findings]))
+    if report:
+        result.report(report)
+        log.info(f"Wrote {report}.")

@@ -1,0 +1,232 @@
+"""An Evaluation as one self-contained web page, for a reader who did not run it."""
+
+import base64
+import html
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from datetime import date
+from importlib import resources
+from inspect import getdoc
+from typing import Any
+
+from kithrec import __version__
+from kithrec.data.metrics import METRICS
+from kithrec.evaluation import charts
+from kithrec.evaluation.ablation import INPUTS
+from kithrec.evaluation.result import BASELINES, Evaluation
+from kithrec.files import replacing
+
+TITLE = "Which recommender works best on this data?"
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+KINDS = {
+    "lists": ("Lists", "Each user gets a list, which is checked against the held-out items that they went on to like."),
+    "ratings": ("Predicted ratings", "Each held-out rating is predicted. Models that only make lists are left out."),
+}
+SLICES = {"history": "Rows of history in training", "friends": "People they trust", "items": "Items"}
+SECONDS = {"fit_seconds": "Fit, s", "list_seconds": "Lists, s"}
+
+
+class Markup(str):
+    """HTML that `tag` made. Any other string is text, and is escaped."""
+
+
+def tag(name: str, *children: Any, **attributes: Any) -> Markup:
+    """Children are text, Markup or lists of them. `kind` is the class."""
+    flat = [each for child in children for each in (child if isinstance(child, list) else [child])]
+    inside = "".join(each if isinstance(each, Markup) else html.escape(str(each)) for each in flat)
+    names = {"kind": "class", "equiv": "http-equiv"}
+    marks = "".join(f' {names.get(key, key)}="{html.escape(str(value))}"' for key, value in attributes.items() if value)
+    return Markup(f"<{name}{marks}>" + ("" if name in ("img", "meta") else f"{inside}</{name}>"))
+
+
+def write_report(result: Evaluation, path: str | os.PathLike[str]) -> None:
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", equiv="Content-Security-Policy", content=POLICY),
+        Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        tag("title", TITLE),
+        tag("style", Markup(resources.files("kithrec.evaluation").joinpath("report.css").read_text("utf-8"))),
+    )
+    sections = (_summary, _scores, _speed, _ablation, _slices, _curves, _models)
+    body = tag("body", tag("h1", TITLE), *(section(result) for section in sections))
+    with replacing(path) as scratch:
+        scratch.write_text(f"<!doctype html>\n{tag('html', head, body, lang='en')}\n", "utf-8")
+
+
+def _summary(result: Evaluation) -> list[Markup]:
+    lead = (
+        "Part of the data was held out. Each model learned from the rest, and was marked on the held-out part. "
+        f"Made with kithrec {__version__} on {date.today()}."
+    )
+    return [
+        tag("p", lead, kind="aside"),
+        tag("section", tag("h2", "In short"), _bullets(result.findings), kind="findings"),
+        tag("h2", "The test"),
+        _terms(result.setup.items()),
+        *([tag("h3", "Bear in mind"), _bullets(result.notes)] if result.notes else []),
+    ]
+
+
+def _scores(result: Evaluation) -> list[Markup]:
+    parts = []
+    for lead in result.metrics:
+        table, kind = result.ranked(lead), METRICS[lead].of
+        names, best = (
+            [name for name in table.columns if name in METRICS and METRICS[name].of == kind],
+            table["model"][0],
+        )
+        gaps = {row["model"]: row for row in result.differences.filter(metric=lead, against=best).to_dicts()}
+        times = list(SECONDS) if kind == "lists" else ["fit_seconds"]
+        rows = []
+        for row in table.to_dicts():
+            cells = [_figure(row[name], name, table[name].to_list()) for name in names]
+            cells.insert(1, _gap(gaps.get(row["model"])))
+            rows.append([_model(row["model"]), *cells, *(tag("td", f"{row[name]:.2f}") for name in times)])
+        headings = ["Model", result.label(lead), f"Against {best}", *map(result.label, names[1:])]
+        meanings = [(result.label(name), _meaning(name, result.k)) for name in names]
+        explanation = (
+            f"The second column of figures is the gap in {result.label(lead)} with its 95% interval, from resampling "
+            "the users. Where the interval includes 0, the gap may be chance."
+        )
+        parts += [
+            tag("h2", KINDS[kind][0]),
+            tag("p", f"{KINDS[kind][1]} {explanation}"),
+            _table([_headings([*headings, *(SECONDS[name] for name in times)])], rows),
+            _terms(meanings, "aside"),
+        ]
+    return parts
+
+
+def _speed(result: Evaluation) -> list[Markup]:
+    words = "Up and to the left is better. Baselines are grey. Each time is of one run, and leaves out compiling."
+    chart = _chart(charts.accuracy_against_time(result), "Each model's accuracy against its seconds to fit")
+    return [tag("h2", "Accuracy against time"), tag("p", words), *chart]
+
+
+def _ablation(result: Evaluation) -> list[Markup]:
+    rows = [
+        [
+            tag("th", INPUTS[row["input"]].removeprefix("the ").capitalize()),
+            tag("td", row["model"], kind="text"),
+            tag("td", f"{METRICS[row['metric']].of.capitalize()}, {result.label(row['metric'])}", kind="text"),
+            *(_figure(row[name], row["metric"]) for name in ("with", "without")),
+            _gap(row),
+        ]
+        for row in result.ablation.to_dicts()
+    ]
+    words = (
+        "A model was fitted again with one input switched off. An input helps or hurts only if its whole 95% interval "
+        "lies on one side of 0, after allowing for what another random seed changes. “Cannot tell” does not mean "
+        "useless: the effect may be too small for this test, or another input may say the same."
+    )
+    chart = _chart(charts.ablation_intervals(result), "What each input adds, with its interval")
+    headings = _headings(["Input", "Model", "Measure", "With", "Without", "Difference"], texts=3)
+    return [tag("h2", "Which inputs help?"), tag("p", words), *chart, _table([headings], rows)] if rows else []
+
+
+def _slices(result: Evaluation) -> list[Markup]:
+    words = (
+        "The same figures for newcomers and regulars, for people with few and many friends, and for items that had "
+        "a history in training (known) or none (new). Compare models down a column, not across a row: slices differ "
+        "in difficulty. One with few users is noisy."
+    )
+    parts = [tag("h2", "Who is served well?"), tag("p", words)]
+    for metric in result.metrics:
+        found = result.slices.filter(metric=metric)
+        columns = {
+            (by, name): part
+            for by in SLICES
+            if by == "items" or found.filter(by=by)["slice"].n_unique() > 1 or by == "history"
+            for (name,), part in found.filter(by=by).partition_by("slice", as_dict=True).items()
+        }
+        spans = {by: sum(key[0] == by for key in columns) for by in SLICES}
+        groups = [tag("th", SLICES[by], colspan=span, kind="group") for by, span in spans.items() if span]
+        headings = [tag("tr", tag("th"), groups), _headings(["Model", *(name for _, name in columns)])]
+        rows = [
+            [
+                tag("th", "Users", kind="aside"),
+                *(tag("td", f"{part['users'][0]:,}", kind="aside") for part in columns.values()),
+            ]
+        ]
+        for model in result.ranked(metric)["model"]:
+            cells = [
+                _figure(part.filter(model=model)["value"][0], metric, part["value"].to_list())
+                for part in columns.values()
+            ]
+            rows.append([_model(model), *cells])
+        parts += [tag("h3", f"{KINDS[METRICS[metric].of][0]}: {result.label(metric)}"), _table(headings, rows)]
+    return parts
+
+
+def _curves(result: Evaluation) -> list[Markup]:
+    words = (
+        "For the models that learn in steps. A loss that has flattened means that the fit has settled. Validation is "
+        "on a slice of the training data, never on the test."
+    )
+    chart = _chart(charts.loss_curves(result), "Each model's loss at each step of its fit")
+    return [tag("h2", "How the fits went"), tag("p", words), *chart] if chart else []
+
+
+def _models(result: Evaluation) -> list[Markup]:
+    terms = []
+    for label, model in result.models.items():
+        values = {name: value for name, value in asdict(model.settings).items() if value is not None}
+        values |= result.reports[label].chosen
+        spelled = [
+            f"{name} {value:.3g}" if isinstance(value, float) else f"{name} {value}"
+            for name, value in values.items()
+            if not isinstance(value, dict | list)
+        ]
+        summary = (getdoc(type(model)) or "").partition("\n")[0]
+        terms.append((label, [summary, tag("div", ", ".join(spelled), kind="aside")]))
+    return [tag("h2", "The models"), _terms(terms)]
+
+
+def _meaning(metric: str, k: int) -> str:
+    return METRICS[metric].meaning.format(k=k) + ("", " Higher is better.", " Lower is better.")[METRICS[metric].sign]
+
+
+def _model(label: str) -> Markup:
+    return tag("th", label, [tag("span", " baseline", kind="aside")] * (label in BASELINES.values()))
+
+
+def _figure(value: float | None, metric: str, rivals: Sequence[float | None] = ()) -> Markup:
+    """A cell, in bold if it is the best of its rivals and they differ."""
+    signed = {METRICS[metric].sign * each for each in rivals if each is not None}
+    best = value is not None and len(signed) > 1 and METRICS[metric].sign * value == max(signed)
+    return tag("td", METRICS[metric].shown(value), kind="best" * best)
+
+
+def _gap(row: dict[str, Any] | None) -> Markup:
+    if row is None:
+        return tag("td", "–")
+    verdict = tag("span", row["verdict"], kind=f"verdict {row['verdict']}")
+    if row["low"] is None:
+        return tag("td", verdict)
+    interval = tag("div", f"{row['low']:+.4f} to {row['high']:+.4f}", kind="aside")
+    return tag("td", verdict, f" {row['difference']:+.4f}", interval)
+
+
+def _headings(names: Sequence[str], texts: int = 1) -> Markup:
+    return tag("tr", [tag("th", name, kind="text" * (place < texts)) for place, name in enumerate(names)])
+
+
+def _table(headings: list[Markup], rows: list[list[Markup]]) -> Markup:
+    return tag("div", tag("table", tag("thead", headings), tag("tbody", [tag("tr", row) for row in rows])), kind="wide")
+
+
+def _terms(terms: Iterable[tuple[str, Any]], kind: str = "") -> Markup:
+    return tag("dl", *([tag("dt", term), tag("dd", meaning)] for term, meaning in terms), kind=kind)
+
+
+def _bullets(lines: Sequence[str]) -> Markup:
+    return tag("ul", [tag("li", line) for line in lines])
+
+
+def _chart(svg: bytes | None, description: str) -> list[Markup]:
+    if svg is None:
+        return []
+    image = tag("img", src=f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}", alt=description)
+    return [tag("div", image, kind="wide")]

@@ -1,0 +1,101 @@
+"""What a comparison found, as tables and in words."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from kithrec.data.metrics import METRICS
+from kithrec.evaluation.ablation import INPUTS, NEEDED, UNUSED
+from kithrec.evaluation.scores import UNSURE
+from kithrec.models.base import Model
+from kithrec.models.provenance import Report
+
+BASELINES = {"lists": "popular", "ratings": "bias"}
+
+
+@dataclass(repr=False)
+class Evaluation:
+    """The result of `evaluate`.
+
+    Attributes:
+        table: Each model's metrics and seconds, best first.
+        differences: Each model less each other one, with a paired 95% interval and a verdict.
+        slices: Each model's figures by the user's history, by their friends, and for known and new items.
+        ablation: A model with and without each input, with the interval and a verdict.
+        metrics: The metrics of those three tables: the leading one, then one of the other kind.
+        k: The length of a list.
+        models: An unfitted copy of each model, by its label.
+        reports: What each model's fit on the first fold chose, and its curves.
+        setup: What was measured, in sentences.
+        notes: What a reader should bear in mind.
+    """
+
+    table: pl.DataFrame
+    differences: pl.DataFrame
+    slices: pl.DataFrame
+    ablation: pl.DataFrame
+    metrics: list[str]
+    k: int
+    models: dict[str, Model[Any]]
+    reports: dict[str, Report]
+    setup: dict[str, str]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        with pl.Config(tbl_rows=-1, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True, float_precision=4):
+            table = str(self.table.select("model", *self.metrics, "fit_seconds"))
+        return "\n".join([self.setup["Split"], table, *self.findings, *self.notes])
+
+    @property
+    def best(self) -> Model[Any]:
+        """The model that leads, unfitted."""
+        return self.models[self.table["model"][0]].unfitted()
+
+    @property
+    def findings(self) -> list[str]:
+        """Which model is best and which inputs help, in sentences."""
+        inputs = self.ablation.partition_by("input", maintain_order=True)
+        return [*map(self._standing, self.metrics), *(line for rows in inputs for line in self._worth(rows))]
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Writes one self-contained web page. It needs the `report` extra."""
+        from kithrec.evaluation.report import write_report
+
+        write_report(self, path)
+
+    def label(self, metric: str) -> str:
+        return METRICS[metric].label.format(k=self.k)
+
+    def ranked(self, metric: str) -> pl.DataFrame:
+        """The rows of `table` that have this metric, best first."""
+        return self.table.drop_nulls(metric).sort(metric, descending=METRICS[metric].sign > 0, maintain_order=True)
+
+    def _standing(self, metric: str) -> str:
+        figures, kind = dict(self.ranked(metric).select("model", metric).iter_rows()), METRICS[metric].of
+        best, baseline = next(iter(figures)), BASELINES[kind]
+        text = f"The best {kind if kind == 'lists' else 'predicted ratings'} come from {best}"
+        text += f", the baseline: {self.label(metric)} " if best == baseline else f": {self.label(metric)} "
+        text += f"{figures[best]:.4f}"
+        text += "." if best == baseline else f", against {figures[baseline]:.4f} for the baseline, {baseline}."
+        rivals = self.differences.filter(model=best, metric=metric)
+        if close := rivals.filter(verdict=UNSURE)["against"].to_list():
+            return f"{text} This test cannot tell it from {' or '.join(close)}."
+        return f"{text} Its lead is too large to be chance." if rivals.height else text
+
+    def _worth(self, rows: pl.DataFrame) -> list[str]:
+        name = INPUTS[rows["input"][0]].capitalize()
+        used = rows.filter(pl.col("verdict") != UNUSED).partition_by("model", maintain_order=True)
+        if not used:
+            return [f"{name}: not used by {' or '.join(rows['model'].unique(maintain_order=True))}."]
+        return [f"{name}, in {each['model'][0]}: {self._verdicts(each)}." for each in used]
+
+    def _verdicts(self, rows: pl.DataFrame) -> str:
+        if (rows["verdict"] == NEEDED).all():
+            return "needed, as the model cannot be fitted otherwise"
+        return "; ".join(
+            f"for {METRICS[metric].of}, {verdict}"
+            + ("" if without is None else f" ({self.label(metric)} {full:.4f} with, {without:.4f} without)")
+            for metric, verdict, full, without in rows.select("metric", "verdict", "with", "without").iter_rows()
+        )

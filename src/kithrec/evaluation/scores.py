@@ -1,0 +1,98 @@
+"""A model's marks over all folds, and the difference between two models."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from kithrec.data.metrics import METRICS, resampled_means
+from kithrec.evaluation.measure import Marks
+from kithrec.kernels.jit import Array
+
+FEWEST_USERS = 20  # With fewer, a bootstrap interval is too narrow to be believed.
+UNSURE = "cannot tell"
+BANDS = {"history": (1, 5, 20, 100), "friends": (1, 5, 20)}  # Where each band after "0" starts.
+DIFFERENCE = {
+    "metric": pl.String,
+    "difference": pl.Float64,
+    "low": pl.Float64,
+    "high": pl.Float64,
+    "verdict": pl.String,
+}
+
+
+@dataclass
+class Scores:
+    """Folds are pooled: a metric is the mean over every held-out rating, or over every list."""
+
+    folds: list[Marks]
+    _resamples: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def refusal(self) -> str | None:
+        return next((fold.refusal for fold in self.folds if fold.refusal), None)
+
+    @property
+    def answers(self) -> list[str]:
+        return [fold.answers for fold in self.folds]
+
+    def rows(self, metric: str, items: str = "all") -> pl.DataFrame | None:
+        """The users' marks, if the model has this metric."""
+        tables = [table for fold in self.folds for table in fold.tables.values() if metric in table]
+        return (
+            pl.concat(tables, how="diagonal").filter(items=items).sort("user", maintain_order=True) if tables else None
+        )
+
+    def figure(self, name: str) -> float | None:
+        """A metric, or the seconds that a fold took."""
+        if figures := [fold.figures[name] for fold in self.folds if name in fold.figures]:
+            return float(np.mean(figures))
+        return None if (rows := self.rows(name)) is None else _mean(rows, name)
+
+    def against(
+        self, other: "Scores", metric: str, words: tuple[str, str], slack: float = 0.0
+    ) -> dict[str, Any] | None:
+        """This model's metric less the other's, with a paired 95% interval that is widened by `slack`.
+
+        The verdict is the first of `words` if this one is surely better, and the second if it is surely worse.
+        """
+        ours, theirs = self.rows(metric), other.rows(metric)
+        if ours is None or theirs is None:
+            return None
+        gaps = self._resampled(ours, metric) - other._resampled(theirs, metric)
+        low, high = (np.quantile(gaps, [0.025, 0.975]) + np.array([-slack, slack])).tolist()
+        sure = (low > 0 or high < 0) and ours["user"].n_unique() >= FEWEST_USERS
+        verdict = words[low * METRICS[metric].sign < 0] if sure else UNSURE
+        difference = _mean(ours, metric) - _mean(theirs, metric)
+        return {"metric": metric, "difference": difference, "low": low, "high": high, "verdict": verdict}
+
+    def slices(self, metric: str) -> list[dict[str, Any]]:
+        """The metric by the size of the user's history, by their friends, and by whether the item is new."""
+        if (rows := self.rows(metric)) is None:
+            return []
+        parts: dict[tuple[str, str], Any] = {("items", name): self.rows(metric, name) for name in ("known", "new")}
+        for by, starts in BANDS.items():
+            for start, stop in zip((0, *starts), (*starts, np.inf), strict=True):
+                name = "0" if not start else f"{start}+" if stop == np.inf else f"{start}-{stop - 1}"
+                parts[by, name] = rows.filter(pl.col(by).is_between(start, stop, "left"))
+        return [
+            {"by": by, "slice": name, "metric": metric, "users": part["user"].n_unique(), "value": _mean(part, metric)}
+            for (by, name), part in parts.items()
+            if part.height
+        ]
+
+    def _resampled(self, rows: pl.DataFrame, metric: str) -> Array:
+        if metric not in self._resamples:
+            users = rows["user"].rle_id().to_numpy()
+            means = resampled_means(users, rows[metric].to_numpy(), rows["weight"].to_numpy())
+            self._resamples[metric] = _finished(means, metric)
+        return self._resamples[metric]
+
+
+def _mean(rows: pl.DataFrame, metric: str) -> float:
+    return float(_finished(np.average(rows[metric].to_numpy(), weights=rows["weight"].to_numpy()), metric))
+
+
+def _finished(means: Array, metric: str) -> Array:
+    return np.sqrt(means) if metric == "rmse" else means
