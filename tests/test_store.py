@@ -44,6 +44,17 @@ def test_damage_is_named(path):
             kr.load(path.with_name("bad.kith"))
 
 
+def test_a_large_file_is_read_through_only_once_something_has_written_to_it(path, monkeypatch):
+    checked, crc32 = [], store.zlib.crc32
+    monkeypatch.setattr(store, "ALWAYS_CHECKED", 0)
+    monkeypatch.setattr(store.zlib, "crc32", lambda data: checked.append(data) or crc32(data))
+    kr.load(path)
+    assert len(checked) == 1
+    path.write_bytes(path.read_bytes())
+    kr.load(path)
+    assert len(checked) > 20
+
+
 def test_a_later_format_asks_for_an_upgrade(path, monkeypatch):
     monkeypatch.setattr(store, "FORMAT", 0)
     with pytest.raises(kr.InputError, match="Upgrade kithrec"):

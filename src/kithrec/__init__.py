@@ -8,6 +8,11 @@ from kithrec.models.registry import MODELS
 
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset as Dataset
+    from kithrec.data.tables import Source as Source
+    from kithrec.live.replay import load as load
+    from kithrec.models.audience import Visitor as Visitor
+    from kithrec.models.base import Model as Model
+    from kithrec.models.ensemble import Ensemble as Ensemble
 
 __version__ = "0.1.0"
 

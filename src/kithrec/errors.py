@@ -22,7 +22,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}.{hint} " + (f"Choose from: {listed}." if options else "There is none."))
 
 
-def require(holds: bool, message: str) -> None:
+def require(holds: object, message: str) -> None:
     if not holds:
         raise InputError(message)
 

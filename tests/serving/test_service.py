@@ -226,7 +226,7 @@ def test_a_key_guards_all_but_the_page_and_health(path):
         ),
         ("/events", '[{"user": "a", "item": "x", "rating": NaN}]', 400, "not JSON"),
         ("/events", r'[{"user": "\ud800", "item": "x"}]', 400, "not JSON"),
-        ("/events", "x" * 2_000_000, 413, "in parts"),
+        ("/events", "x" * 2_000_000, 413, "Large"),
     ],
     ids=range(8),
 )

@@ -107,7 +107,7 @@ def recommend(
     from kithrec.progress import track
 
     def ids(path: str | None, role: str) -> pl.Series | None:
-        return None if path is None else read_ids(reading.source(path, "pairs"), role).frame[role]  # type: ignore[arg-type]
+        return None if path is None else read_ids(reading.source(path, "pairs"), role).frame[role]
 
     visitor = newcomer.given()
     ways = sum(map(bool, (user, for_, all_, visitor)))

@@ -29,8 +29,9 @@ def grown(array: Array, length: int, fill: float = 0) -> Array:
 
 def rows_of(array: Array, codes: Array, fill: float = 0) -> Array:
     """array[codes], with `fill` for the code -1."""
-    taken = array[codes] if len(array) else np.empty((len(codes), *array.shape[1:]), array.dtype)
-    taken[codes < 0] = fill
+    taken = array.take(codes, 0) if len(array) else np.empty((len(codes), *array.shape[1:]), array.dtype)
+    if len(codes) != 1 or codes[0] < 0:
+        taken[codes < 0] = fill
     return taken
 
 

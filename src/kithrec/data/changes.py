@@ -9,7 +9,7 @@ from kithrec.data import entries
 from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import horizon
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, spans_of
 from kithrec.data.side import Side
 from kithrec.kernels.jit import Array
 
@@ -65,24 +65,24 @@ class Editor:
         data = self.data
         entries.learn_contexts(data, frame)
         columns = entries.history_columns(data, frame, list(data.history.columns))
-        users, new, old, merged = self._merged(data.history, "item", frame["user"], frame["item"], columns)
+        users, merged, new = self._merged(data.history, "item", frame["user"], frame["item"], columns)
         stays = np.ones(len(merged.index), bool)
         if data.rated:
             stays, _ = entries.keep_latest_ratings(merged)
-            stays = self._without_echoes(merged, new, stays)
+            self._undo_echoes(merged, new, stays)
         if data.timed:
             self._advance(merged["time"], new)
-        return self._rewrite(data.history, users, merged, new, stays, old)
+        return self._rewrite(data.history, users, merged, new, stays)
 
     def link(self, frame: pl.DataFrame) -> int:
         """Adds or reweighs links. One of distrust removes the link that stood. Returns how many changed."""
         data = self.data
         columns = entries.link_columns(data, frame, "time" in data.trusts)
-        users, new, old, merged = self._merged(data.trusts, "user", frame["truster"], frame["trustee"], columns)
+        users, merged, new = self._merged(data.trusts, "user", frame["truster"], frame["trustee"], columns)
         stays, notes = entries.standing_links(merged, users, new)
         self.notes += notes
-        stays = self._without_echoes(merged, new, stays)
-        return self._rewrite(data.trusts, users, merged, new, stays, old)
+        self._undo_echoes(merged, new, stays)
+        return self._rewrite(data.trusts, users, merged, new, stays)
 
     def remove(self, frame: pl.DataFrame) -> int:
         """Removes all that stands between each user and item, or each truster and trustee. Returns how many went."""
@@ -118,32 +118,30 @@ class Editor:
 
     def _merged(
         self, relation: Rows, role: str, owners: pl.Series, others: pl.Series, columns: dict[str, Array]
-    ) -> tuple[Array, Array, Rows, Rows]:
-        """The owners' codes, which entries are new, their rows as they were, and with the new entries sorted in."""
-        users, places = np.unique(self._codes("user", owners), return_inverse=True)
+    ) -> tuple[Array, Rows, Array]:
+        """The owners' codes, their rows with the new entries sorted in, and which entries are new."""
+        users, places = _distinct(self._codes("user", owners))
         index = self._codes(role, others)
         old = relation.select(users).packed()
-        places, index = np.append(old.owners(), places), np.append(old.index, index)
-        order = np.argsort(pair_keys(places, index), kind="stable")
+        places, index = np.concatenate((old.owners(), places)), np.concatenate((old.index, index))
+        order = pair_keys(places, index).argsort(kind="stable")
         joined = {name: np.concatenate((old[name], column))[order] for name, column in columns.items()}
-        return users, order >= len(old.index), old, Rows.group(places[order], len(users), index[order], joined)
+        return users, Rows(spans_of(np.bincount(places)), index[order], joined), order >= len(old.index)
 
     @staticmethod
-    def _without_echoes(merged: Rows, new: Array, stays: Array) -> Array:
+    def _undo_echoes(merged: Rows, new: Array, stays: Array) -> None:
         """Where a new entry replaces an old one that says the same, the old one stays instead."""
-        owners = merged.owners()
-        for later in np.flatnonzero(new & stays & (np.diff(pair_keys(owners, merged.index), prepend=-1) == 0)):
-            earlier = later - 1
-            while earlier >= 0 and (owners[earlier], merged.index[earlier]) == (owners[later], merged.index[later]):
+        for old in np.flatnonzero(~(new | stays)).tolist():
+            end = merged.spans[np.searchsorted(merged.spans[:, 1], old, "right"), 1]
+            for later in old + np.flatnonzero(
+                (merged.index[old:end] == merged.index[old]) & new[old:end] & stays[old:end]
+            ):
                 same = (
-                    np.array_equal(column[earlier], column[later]) or (name == "time" and np.isnan(column[later]))
+                    np.array_equal(column[old], column[later]) or (name == "time" and np.isnan(column[later]))
                     for name, column in merged.columns.items()
                 )
-                if not new[earlier] and not stays[earlier] and all(same):
-                    stays[earlier], stays[later] = True, False
-                    break
-                earlier -= 1
-        return stays
+                if all(same):
+                    stays[old], stays[later] = True, False
 
     def _advance(self, times: Array, new: Array) -> None:
         """Moves `now` up to the new rows, unless they are implausibly late. A new row without a time is of now."""
@@ -156,36 +154,45 @@ class Editor:
         users = np.unique(owners[known])
         old = relation.select(users).packed()
         gone = np.isin(pair_keys(users[old.owners()], old.index), pair_keys(owners[known], others[known]))
-        return self._rewrite(relation, users, old, np.zeros(len(gone), bool), ~gone, old)
+        return self._rewrite(relation, users, old, np.zeros(len(gone), bool), ~gone)
 
-    def _rewrite(self, relation: Rows, users: Array, merged: Rows, new: Array, stays: Array, old: Rows) -> int:
-        """Stores the entries that stay, keeps the transpose in step, and counts the pairs that changed."""
-        keys, altered = pair_keys(users[merged.owners()], merged.index), new == stays
-        if not altered.any():
+    def _rewrite(self, relation: Rows, users: Array, merged: Rows, new: Array, stays: Array) -> int:
+        """Stores the entries that stay, keeps the transpose in step, and counts the entries that changed."""
+        added, removed, owners = new & stays, ~(new | stays), users.repeat(merged.sizes)
+        if not (altered := added | removed).any():
             return 0
-        # An altered pair leaves the transpose whole and joins it again. So a new pair does not read its item's row.
-        redone = np.isin(keys, keys[altered])
-        left, joined = old.filter(redone[~new]), merged.filter(redone & stays)
         is_history = relation is self.data.history
         transpose = self._raters if is_history else self._trusters
         relation.replace(users, merged.filter(stays))
-        if len(left.index):
-            targets = np.unique(left.index)
+        leaving, joining = removed, added
+        if removed.any():
+            # The transpose keeps no order, so a pair that lost an entry leaves it whole, and its rest joins again.
+            keys = pair_keys(owners, merged.index)
+            redone = np.isin(keys, keys[removed])
+            leaving, joining = redone & ~new, added | (redone & stays)
+            targets = _distinct(merged.index[removed])[0]
             mirror = transpose.select(targets).packed()
-            leaving = np.isin(pair_keys(mirror.index, targets[mirror.owners()]), keys[redone])
-            transpose.replace(targets, mirror.filter(~leaving))
-        targets, places = np.unique(joined.index, return_inverse=True)
-        transpose.append(targets, Rows.group(places, len(targets), users[joined.owners()], joined.columns))
+            gone = np.isin(pair_keys(mirror.index, targets[mirror.owners()]), keys[removed])
+            transpose.replace(targets, mirror.filter(~gone))
+        joined = merged.filter(joining)
+        targets, places = _distinct(joined.index)
+        transpose.append(targets, Rows.group(places, len(targets), owners[joining], joined.columns))
 
-        owners, (others, counts) = keys[altered] >> 32, np.unique(merged.index[altered], return_counts=True)
+        others, places = _distinct(merged.index[altered])
         if is_history:
-            self.changes.touch(owners, others, others[transpose.select(others).sizes <= LIGHT * counts])
-            self.changes.left.append((users, left))
+            movable = others[transpose.select(others).sizes <= LIGHT * np.bincount(places)]
+            self.changes.touch(owners[altered], others, movable)
+            self.changes.left.append((users, merged.filter(leaving)))
             self.changes.joined.append((users, joined))
         else:
-            self.changes.touch(np.append(owners, others))
-        return int(max((altered & new).sum(), (altered & ~new).sum()))
+            self.changes.touch(np.append(owners[altered], others))
+        return int(max(np.count_nonzero(added), np.count_nonzero(removed)))
+
+
+def _distinct(codes: Array) -> tuple[Array, Array]:
+    """The distinct codes in order, and each one's place among them."""
+    return (codes, np.zeros(1, np.int64)) if len(codes) == 1 else np.unique(codes, return_inverse=True)
 
 
 def _union(codes: Array, more: Array) -> Array:
-    return np.unique(np.concatenate((codes, more))).astype(np.int32)
+    return _distinct(np.concatenate((codes, more), dtype=np.int32))[0]

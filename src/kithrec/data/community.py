@@ -39,7 +39,7 @@ class Community:
 
     def dataset(self, *interactions: pl.DataFrame, **options: Any) -> Dataset:
         """The side tables with these interactions, or by default the ratings."""
-        sides = {"trust": self.trust, "items": self.items, "users": self.users}
+        sides: dict[str, Any] = {"trust": self.trust, "items": self.items, "users": self.users}
         return Dataset.read(*(interactions or [self.ratings]), **sides | options)
 
 

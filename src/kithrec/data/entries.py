@@ -124,9 +124,12 @@ def uncounted(data: Dataset, frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
     """The rows whose event id is new, with those ids' fingerprints. Rows without one always count."""
     if "event_id" not in frame:
         return frame, np.empty(0, np.uint64)
-    prints, named = Texts.of(frame["event_id"]).fingerprints(), frame["event_id"].is_not_null().to_numpy()
-    fresh = named & frame["event_id"].is_first_distinct().to_numpy() & ~data.events.holds(prints)
-    return frame.filter(fresh | ~named), prints[fresh]
+    ids = Texts.of(frame["event_id"])
+    prints, named = ids.fingerprints(), ids.rows.sizes > 0
+    fresh = named & ~data.events.holds(prints)
+    if frame.height > 1:
+        fresh &= frame["event_id"].is_first_distinct().to_numpy()
+    return frame if (counted := fresh | ~named).all() else frame.filter(counted), prints[fresh]
 
 
 def batch_print(frame: pl.DataFrame) -> Array:
@@ -145,8 +148,6 @@ def batch_print(frame: pl.DataFrame) -> Array:
 def without_forgotten(data: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
     """The rows that name nobody who was forgotten."""
     for name in ("user", "truster", "trustee") if len(data.forgotten) else ():
-        if name in frame:
-            ids = frame[name].unique()
-            gone = ids.filter(data.forgotten.holds(Texts.of(ids).fingerprints()))
-            frame = frame.filter(~frame[name].is_in(gone.to_list())) if len(gone) else frame
+        if name in frame and (gone := data.forgotten.holds(Texts.of(frame[name]).fingerprints())).any():
+            frame = frame.filter(~gone)
     return frame

@@ -1,6 +1,5 @@
 """Texts and ids as plain arrays, so that a model file holds them ready for use."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,8 +13,9 @@ from kithrec.kernels.hashing import fingerprint_texts
 from kithrec.kernels.jit import Array
 from kithrec.kernels.numbering import number_keys
 from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.spans import find_texts
 
-FEW = 64  # Up to this many values, or a 200th of all, Python is quicker than a pass of Polars over all.
+FEW = 200  # Up to this many values, Python is quicker than a call to Polars.
 
 
 @dataclass
@@ -25,22 +25,27 @@ class Texts:
     rows: Rows
 
     @classmethod
-    def of(cls, texts: pl.Series) -> "Texts":
-        texts = texts.cast(pl.String).fill_null("")
-        text = np.frombuffer(bytearray(texts.str.join("").item().encode()), np.uint8)
-        return cls(Rows(spans_of(texts.str.len_bytes().to_numpy().astype(np.int64)), text))
+    def of(cls, texts: pl.Series | Sequence[str]) -> "Texts":
+        """Integers stand for their decimal text."""
+        if len(texts) <= FEW:
+            parts = [b"" if text is None else str(text).encode() for text in _listed(texts)]
+            joined, sizes = b"".join(parts), np.array([len(part) for part in parts], np.int64)
+        else:
+            column = pl.Series(texts).cast(pl.String).fill_null("")
+            joined, sizes = column.str.join("").item().encode(), column.str.len_bytes().to_numpy().astype(np.int64)
+        return cls(Rows(spans_of(sizes), np.frombuffer(bytearray(joined), np.uint8)))
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def raw(self, code: int) -> bytes:
-        start, stop = self.rows.spans[code].tolist()
-        return self.rows.index[start:stop].tobytes()
+        return self.rows.index[self.rows.span(code)].tobytes()
 
     def take(self, codes: Array | None = None) -> pl.Series:
         """The texts with these codes, or all."""
-        if codes is not None and len(codes) <= FEW + len(self) // 200:
-            return pl.Series([self.raw(code).decode() or None for code in codes.tolist()], dtype=pl.String)
+        if codes is not None and len(codes) <= FEW + len(self) // 30:
+            text, spans = self.rows.index.data, self.rows.spans.take(codes, 0).tolist()
+            return pl.Series([str(text[start:stop], "utf-8") or None for start, stop in spans], dtype=pl.String)
         start, size = pl.Series(self.rows.spans[:, 0]), pl.Series(self.rows.sizes)
         cut = pl.lit(self.rows.index.tobytes()).bin.slice(start, size).cast(pl.String)
         texts = pl.select(pl.when(size > 0).then(cut)).to_series() if len(self) else pl.Series(dtype=pl.String)
@@ -71,33 +76,27 @@ class Ids:
 
     def code(self, name: str) -> int:
         """The code of an id, or -1."""
-        if name in self.recent:
-            return self.recent[name]
-        wanted = name.encode()
-        place = bisect_left(self.order, (len(wanted), wanted), key=lambda code: (len(raw := self.texts.raw(code)), raw))
-        found = place < len(self.order) and self.texts.raw(self.order[place]) == wanted
-        return int(self.order[place]) if found else -1
+        return int(self.codes([name])[0])
 
     def codes(self, ids: pl.Series | Sequence[str]) -> Array:
         """The code of each id, or -1. Integers stand for their decimal text."""
-        if len(ids) <= FEW + len(self) // 200:
-            return np.array([self.code(str(name)) for name in ids], np.int32)
-        asked, known = pl.Series(ids), self.texts.take()
-        if asked.dtype.is_integer():
-            numbers = known.cast(asked.dtype, strict=False)
-            known = pl.select(pl.when(numbers.cast(pl.String) == known).then(numbers)).to_series()
-        codes = pl.Series(np.flatnonzero(known.is_not_null().to_numpy()), dtype=pl.Int32)
-        found = asked.replace_strict(known.drop_nulls(), codes, default=-1, return_dtype=pl.Int32)
-        return found.to_numpy(writable=True)
+        places = None
+        if len(ids) > FEW:
+            ids, places = numbered(pl.Series(ids))
+        wanted, own, codes = Texts.of(ids), self.texts.rows, np.empty(len(ids), np.int32)
+        find_texts(self.order, own.spans, own.index, wanted.rows.spans, wanted.rows.index, codes)
+        for place in np.flatnonzero(codes < 0).tolist() if self.recent else ():
+            codes[place] = self.recent.get(wanted.raw(place).decode(), -1)
+        return codes if places is None else taken(codes, places)
 
     def add(self, ids: pl.Series) -> Array:
         """As `codes`, but an unknown id gets the next code."""
         codes = self.codes(ids)
-        if (missing := codes < 0).any():
-            names = ids.filter(missing).cast(pl.String)
-            new, first = names.unique(maintain_order=True), len(self)
+        if len(missing := np.flatnonzero(codes < 0)):
+            names = [str(name) for name in ids[missing].to_list()]
+            new, first = list(dict.fromkeys(names)), len(self)
             self.texts.rows.grow(first + len(new))
-            self.texts.rows.replace(np.arange(first, len(self)), Texts.of(new).rows)
+            self.texts.rows.append(np.arange(first, len(self)), Texts.of(new).rows)
             self.recent.update(zip(new, range(first, len(self)), strict=True))
             codes[missing] = [self.recent[name] for name in names]
         return codes
@@ -139,6 +138,10 @@ def numbered(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Array]:
     if column.dtype != pl.Int64 and not all(run(agrees, cut_evenly(len(column)))):  # Two texts have one hash.
         return numbered(column, seed + 1)
     return distinct, places
+
+
+def _listed(texts: pl.Series | Sequence[str]) -> Sequence[object]:
+    return texts.to_list() if isinstance(texts, pl.Series) else texts
 
 
 def _sorting(ids: pl.Series) -> Array:

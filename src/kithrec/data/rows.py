@@ -14,21 +14,24 @@ from kithrec.data.arrays import grown, rows_of
 from kithrec.kernels import sparse
 from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import Blocks, cut, cut_evenly, run
+from kithrec.kernels.spans import is_packed, kept_entries, make_room
+
+ALL = np.empty(0, bool)
 
 
 def spans_of(sizes: Array) -> Array:
     """The spans of rows that follow each other without gaps."""
     spans = np.empty((len(sizes), 2), np.int64)
-    spans[:, 1] = np.cumsum(sizes)
-    spans[:, 0] = spans[:, 1] - sizes
+    np.subtract(np.add.accumulate(sizes, out=spans[:, 1]), sizes, out=spans[:, 0])
     return spans
 
 
 def sorted_by(keys: Array, count: int, visit: Array | None = None) -> tuple[Array, Array]:
     """A stable order by keys in range(count), starting from the order `visit`, and the size of each key."""
     ends, order = np.zeros(count, np.int64), np.empty(len(keys), np.int64)
-    sparse.sort_by_key(np.require(keys, np.int32, "CW"), np.arange(len(keys)) if visit is None else visit, ends, order)
-    return order, np.diff(ends, prepend=0)
+    sparse.sort_by_key(keys.astype(np.int32), np.arange(len(keys)) if visit is None else visit, ends, order)
+    ends[1:] -= ends[:-1]
+    return order, ends
 
 
 def _sorted_by_both(owners: Array, count: int, index: Array, width: int) -> tuple[Array, Array, Array]:
@@ -59,6 +62,8 @@ def _sorted_by_both(owners: Array, count: int, index: Array, width: int) -> tupl
 
 def taken(values: Array, positions: Array) -> Array:
     """values[positions], on all threads."""
+    if len(positions) < 20_000:
+        return values.take(positions, 0)
     out = np.empty((len(positions), *values.shape[1:]), values.dtype)
     # Without a mode, take would fill a buffer of its own first.
     run(lambda start, stop: values.take(positions[start:stop], 0, out[start:stop], "clip"), cut_evenly(len(out)))
@@ -88,7 +93,7 @@ class Rows:
         index = index.astype(np.int32, copy=False)
         if not width:
             order, sizes = sorted_by(owners, count)
-            return cls(spans_of(sizes), index, columns)._entries(order, sizes)
+            return cls(spans_of(sizes), index, columns)._entries(order, spans_of(sizes))
         order, sizes, index = _sorted_by_both(owners, count, index, width)
         return cls(spans_of(sizes), index, {name: taken(column, order) for name, column in columns.items()})
 
@@ -106,32 +111,31 @@ class Rows:
         return self.spans[:, 1] - self.spans[:, 0]
 
     def span(self, row: int) -> slice:
-        return slice(*self.spans[row])
+        return slice(*self.spans[row].tolist())
 
     def blocks(self, grain: int = 20_000) -> Blocks:
         return cut(self.sizes + 2, grain)
 
     def owners(self) -> Array:
         """The row of each entry, in the order of `packed()`."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.sizes)
+        return np.arange(len(self), dtype=np.int32).repeat(self.sizes)
 
     def positions(self) -> Array:
         """Where each entry lies in the flat arrays, in the order of `packed()`."""
-        sizes = self.sizes
-        return np.repeat(self.spans[:, 1] - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+        return _kept(self.spans, ALL)[0]
 
     def select(self, rows: Array) -> "Rows":
         """A view of these rows, which copies no entries. The code -1 is an empty row."""
         return Rows(rows_of(self.spans, rows), self.index, self.columns)
 
     def packed(self) -> "Rows":
-        edges = np.concatenate(([0], self.spans.ravel(), [len(self.index)]))
-        return self if (edges[::2] == edges[1::2]).all() else self._entries(self.positions(), self.sizes)
+        return self if is_packed(self.spans, len(self.index)) else self._entries(*_kept(self.spans, ALL))
 
     def filter(self, keep: Array) -> "Rows":
         """The entries of packed rows where `keep` is true."""
-        kept = np.flatnonzero(keep)
-        return self._entries(kept, np.diff(np.searchsorted(kept, self.spans[:, 1]), prepend=0))
+        if len(keep) != len(self.index):
+            raise ValueError(f"a mask of {len(keep)} for {len(self.index)} entries")
+        return self._entries(*_kept(self.spans, np.ascontiguousarray(keep, bool)))
 
     def only(self, *names: str, **columns: Array) -> "Rows":
         """The same entries with just the named columns, and these new ones."""
@@ -166,42 +170,37 @@ class Rows:
 
     def append(self, rows: Array, new: "Rows") -> None:
         """Adds each row of `new` at the end of its row among these distinct ones."""
-        self._make_room(rows, new.sizes)
-        ends = self.spans[rows, 1]
-        self._copy(new, np.column_stack((ends, ends + new.sizes)))
-        self.spans[rows, 1] = ends + new.sizes
+        self._limits, moves = grown(self._limits, len(self)), np.zeros((3, len(rows), 2), np.int64)
+        end = make_room(self.spans, self._limits, rows.astype(np.int64), new.sizes, len(self.index), moves)
+        if end > len(self.index):
+            self.index = grown(self.index, end)
+            self.columns = {name: grown(column, end) for name, column in self.columns.items()}
+            self._copy(Rows(moves[0], self.index, self.columns), moves[1])
+        self._copy(new, moves[2])
 
     @cached_property
     def _limits(self) -> Array:
         """How far each moved row may grow where it is."""
         return np.zeros(len(self), np.int64)
 
-    def _make_room(self, rows: Array, extra: Array) -> None:
-        self._limits = grown(self._limits, len(self))
-        cramped = (extra > 0) & (self.spans[rows, 1] + extra > self._limits[rows])
-        if not cramped.any():
-            return
-        rows, old = rows[cramped], self.select(rows[cramped])
-        needed = old.sizes + extra[cramped]
-        room = spans_of(needed + needed // 4 + 4) + len(self.index)
-        self.index = grown(self.index, room[-1, 1])
-        self.columns = {name: grown(column, room[-1, 1]) for name, column in self.columns.items()}
-        self._limits[rows] = room[:, 1]
-        room[:, 1] = room[:, 0] + old.sizes
-        self._copy(old, room)
-        self.spans[rows] = room
-
     def _copy(self, source: "Rows", spans: Array) -> None:
         origin: Any
         target: Any
         if len(spans) == 1:  # The usual case of a live update, where slices are far quicker.
-            origin, target = source.span(0), slice(*spans[0])
+            origin, target = source.span(0), slice(*spans[0].tolist())
         else:
-            origin, target = source.positions(), Rows(spans, self.index).positions()
+            origin, target = source.positions(), _kept(spans, ALL)[0]
         self.index[target] = source.index[origin]
         for name, column in self.columns.items():
             column[target] = source[name][origin]
 
-    def _entries(self, positions: Array, sizes: Array) -> "Rows":
+    def _entries(self, positions: Array, spans: Array) -> "Rows":
         columns = {name: taken(column, positions) for name, column in self.columns.items()}
-        return Rows(spans_of(sizes), taken(self.index, positions), columns)
+        return Rows(spans, taken(self.index, positions), columns)
+
+
+def _kept(spans: Array, keep: Array) -> tuple[Array, Array]:
+    count = np.count_nonzero(keep) if len(keep) else np.add.reduce(spans[:, 1] - spans[:, 0])
+    positions, packed = np.empty(count, np.int64), np.empty(spans.shape, np.int64)
+    kept_entries(spans, keep, positions, packed)
+    return positions, packed

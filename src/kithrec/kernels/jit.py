@@ -28,7 +28,7 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A small function that only kernels call. LLVM inlines it into them."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **OPTIONS | {"no_cpython_wrapper": True})(function))
 
 
 class _CompileNotice(event.Listener):

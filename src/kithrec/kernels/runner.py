@@ -29,8 +29,10 @@ _threads: ContextVar[int] = ContextVar("threads", default=CORES)
 
 def cut(work: Array, grain: int = 20_000, most: int = MOST_BLOCKS) -> Blocks:
     """Cuts rows into at most `most` ranges of about equal work, each worth at least `grain`."""
+    if len(work) <= 1:
+        return [(0, len(work))]
     total = np.cumsum(work)
-    count = min(most, int(total[-1] / (grain * GRAIN_SCALE))) if len(total) else 1
+    count = min(most, int(total[-1] / (grain * GRAIN_SCALE)))
     if count <= 1:
         return [(0, len(total))]
     inner = np.searchsorted(total, total[-1] * np.arange(1, count) / count) + 1
@@ -45,6 +47,8 @@ def cut_evenly(rows: int, grain: int = 20_000, most: int = MOST_BLOCKS) -> Block
 
 def run(function: Callable[..., T], blocks: Blocks, *arguments: Any) -> list[T]:
     """Calls `function(start, stop, *arguments)` for each block. The calling thread works too, so calls may nest."""
+    if len(blocks) == 1:
+        return [function(*blocks[0], *arguments)]
     results: list[Any] = [None] * len(blocks)
     waiting = iter(list(enumerate(blocks)))
 

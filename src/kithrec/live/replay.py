@@ -55,21 +55,21 @@ def read_with_journal(path: str | os.PathLike[str], *interactions: TableLike, **
 
 def _updates(data: Dataset, writes: Sequence[Write], name: str) -> Iterator[Update]:
     """Few batches are replayed one by one. Many are merged, which is safe because tables do not affect each other."""
-    if len({write.batch for write in writes}) <= MOST_BATCHES:
-        runs = groupby(writes, lambda write: (write.kind, write.batch))
-    else:
-        by_table = sorted(writes, key=lambda write: write.kind.removeprefix("un"))
-        runs = groupby(by_table, lambda write: (write.kind, 0 if write.kind == "interactions" else tuple(write.row)))  # type: ignore[arg-type,return-value]
-    for (kind, _), run in runs:
+    many = len({write.batch for write in writes}) > MOST_BATCHES
+
+    def run_of(write: Write) -> tuple[str, object]:
+        return write.kind, write.batch if not many else None if write.kind == "interactions" else tuple(write.row)
+
+    for (kind, _), run in groupby(sorted(writes, key=lambda write: many and write.kind.removeprefix("un")), run_of):
         rows = [write.row for write in run]
         if kind == "forget":
             yield Update(forget=np.array([row["print"] for row in rows], np.uint64))
-        elif kind in ("items", "users"):
-            yield Update.read(data, **{kind: list({str(row[kind[:-1]]): row for row in rows}.values())})
         elif kind == "interactions":
             yield Update.read(data, _table(rows, name))
         else:
-            yield Update.read(data, **{kind: _table(rows, name)})
+            sided = kind in ("items", "users")
+            table: Any = list({str(row[kind[:-1]]): row for row in rows}.values()) if sided else _table(rows, name)
+            yield Update.read(data, **{kind: table})
 
 
 def _table(rows: list[dict[str, Any]], name: str) -> Table:

@@ -133,4 +133,4 @@ class Service:
             status = self.path.stat()
         except OSError:
             return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

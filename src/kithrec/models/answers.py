@@ -33,7 +33,7 @@ def lists_frame(
     person, place = np.nonzero(lists.items >= 0)
     items = lists.items[person, place]
     columns = [
-        names.gather(person).alias("user"),
+        (names.new_from_index(0, len(person)) if len(names) == 1 else names[person]).alias("user"),
         pl.Series("rank", place + (offset + 1)),
         data.items.ids.texts.take(items).alias("item"),
         pl.Series("score", lists.scores[person, place]),
@@ -103,8 +103,8 @@ def sentence(data: Dataset, reasons: list[Reason]) -> str:
 def _phrase(data: Dataset, reason: Reason) -> str:
     items, users = (np.array(codes[:MOST_NAMED], np.int32) for codes in (reason.items, reason.users))
     features = [data.items.feature_names[feature] for feature in reason.features[:MOST_NAMED]]
-    evidence = {"items": data.items.labels(items), "users": data.users.labels(users), "features": features}
-    return reason.phrase.format_map({kind: _listed(list(names)) for kind, names in evidence.items()})
+    evidence = {"items": list(data.items.labels(items)), "users": list(data.users.labels(users)), "features": features}
+    return reason.phrase.format_map({kind: _listed(names) for kind, names in evidence.items()})
 
 
 def _listed(names: list[str]) -> str:

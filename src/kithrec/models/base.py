@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ from kithrec.models.audience import Id, OneOrMany, Visitor, audience, id_series,
 from kithrec.models.provenance import Report
 from kithrec.models.registry import model_class
 from kithrec.models.scorer import BASES, Request, Scorer
-from kithrec.models.settings import Between, build
+from kithrec.models.settings import build
 from kithrec.progress import log
 
 S = TypeVar("S")
@@ -38,7 +38,7 @@ class Model(Generic[S]):
     name: ClassVar[str]
     Settings: type[S]
     Fitted: ClassVar[type[Scorer]]
-    search_space: ClassVar[Mapping[str, Between | Sequence[Any]]] = {}
+    search_space: ClassVar[Mapping[str, Any]] = {}  # For each setting to tune, a `Between` or a list of choices.
 
     data: Dataset
     scorer: Scorer
@@ -51,12 +51,9 @@ class Model(Generic[S]):
         self._lock, self._owns_data = threading.RLock(), False
 
     def __repr__(self) -> str:
-        given = {
-            each.name: value
-            for each in fields(self.Settings)
-            if (value := getattr(self.settings, each.name)) != each.default
-        }  # type: ignore[arg-type]
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+        defaults = _plain(self.Settings())
+        given = [f"{name}={value!r}" for name, value in _plain(self.settings).items() if value != defaults[name]]
+        return f"{type(self).__name__}({', '.join(given)})"
 
     def __contains__(self, user: Id) -> bool:
         with self.serving() as data:
@@ -100,7 +97,7 @@ class Model(Generic[S]):
 
     def unfitted(self, **settings: Any) -> Self:
         """A new model with this one's settings, but for those given."""
-        return type(self)(**{"seed": self.seed, "threads": self.threads, **asdict(self.settings), **settings})  # type: ignore[call-overload]
+        return type(self)(**{"seed": self.seed, "threads": self.threads, **_plain(self.settings), **settings})
 
     @property
     def users(self) -> pl.Series:
@@ -175,7 +172,7 @@ class Model(Generic[S]):
                 raise InputError(f"unknown users: {len(strangers):,}, such as {strangers[0]!r}")
             if basis:
                 places = np.flatnonzero(np.isin(self.scorer.basis(data, people), _bases(basis)))
-                names, people = names.gather(places), people.select(places)
+                names, people = names[places], people.select(places)
             request = Request(entries.situation(data, context), keep_seen, cite_actions)
             allowed = listing.allowed_items(data.items, allow, deny, where)
             excluded = None if exclude is None else listing.excluded_pairs(data, names, exclude)
@@ -259,7 +256,7 @@ class Model(Generic[S]):
     def inspect(self) -> dict[str, Any]:
         """Settings, inputs, counts, time range and validation figures."""
         with self.serving() as data:
-            settings = asdict(self.settings)  # type: ignore[call-overload]
+            settings = _plain(self.settings)
             return {"model": self.name, "settings": settings, "seed": self.seed} | provenance.summary(data, self.report)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -294,6 +291,10 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None, mapped: bo
     model.data, model.scorer = file.part("data", Dataset), file.part("scorer", model.Fitted)
     model.report, model._owns_data = file.part("report", Report), True
     return model
+
+
+def _plain(settings: Any) -> dict[str, Any]:
+    return asdict(settings)
 
 
 def _bases(names: Sequence[str]) -> list[int]:

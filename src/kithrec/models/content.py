@@ -142,7 +142,7 @@ class ContentScorer(Scorer):
         thetas = np.array([self._borrowed(data, ratings.select(np.array([place]))) for place in range(len(people))])
         person, feature = np.nonzero(thetas[:, :-1])
         weights = Rows.group(person, len(people), feature, {"value": thetas[person, feature]})
-        return Profiles(weights, thetas[:, -1].copy()), thetas.any(axis=1)
+        return Profiles(weights, thetas[:, -1].copy()), np.count_nonzero(thetas, axis=1) > 0
 
     def _borrowed(self, data: Dataset, ratings: Rows) -> Array:
         """The mean profile of the most similar users, weighted by similarity. All 0 if nobody overlaps."""

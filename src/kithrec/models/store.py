@@ -7,6 +7,7 @@ a few private pages, and neither copies the model nor touches the file.
 import json
 import mmap
 import os
+import time
 import zlib
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -24,6 +25,7 @@ from kithrec.files import replacing
 from kithrec.kernels.jit import Array
 
 FORMAT = 1
+ALWAYS_CHECKED = 32 << 20  # Bytes of a file that take no time to check.
 
 
 def write(path: str | os.PathLike[str], parts: dict[str, Any]) -> None:
@@ -31,12 +33,14 @@ def write(path: str | os.PathLike[str], parts: dict[str, Any]) -> None:
     from safetensors.numpy import save_file
 
     arrays: dict[str, Array] = {}
-    tree = json.dumps({"format": FORMAT, "parts": _flattened(parts, arrays)}, separators=(",", ":"))
+    sealed = int(time.time()) * 10**9
+    tree = json.dumps({"format": FORMAT, "sealed": sealed, "parts": _flattened(parts, arrays)}, separators=(",", ":"))
     with replacing(path) as scratch:
         try:
             save_file(arrays, scratch, {"kithrec": json.dumps([zlib.crc32(tree.encode()), tree])})
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        os.utime(scratch, ns=(sealed, sealed))
 
 
 class ModelFile:
@@ -49,8 +53,8 @@ class ModelFile:
         self.path = path
         try:
             with Path(path).open("rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                self._bytes = mmap.mmap(file.fileno() if mapped else -1, size, access=mmap.ACCESS_COPY)
+                status = os.fstat(file.fileno())
+                self._bytes = mmap.mmap(file.fileno() if mapped else -1, status.st_size, access=mmap.ACCESS_COPY)
                 if not mapped:
                     file.readinto(self._bytes)
             self._start = 8 + int.from_bytes(self._bytes[:8], "little")
@@ -65,6 +69,8 @@ class ModelFile:
         if tree["format"] > FORMAT:
             raise InputError(f"{path} has format {tree['format']}; this kithrec reads up to {FORMAT}. Upgrade kithrec")
         self._parts = tree["parts"]
+        # Reading a large file through would undo the mapping. It is spared that if nothing wrote to it since `write`.
+        self._trusted = mapped and status.st_size > ALWAYS_CHECKED and status.st_mtime_ns == tree["sealed"]
 
     def part(self, name: str, kind: Any) -> Any:
         return self._rebuilt(self._parts[name], kind)
@@ -94,7 +100,7 @@ class ModelFile:
         except (ValueError, KeyError, TypeError):
             self._check(False)
         array = front_of(buffer, shape[0])
-        self._check(stop == after and zlib.crc32(array) == checksum)
+        self._check(stop == after and (self._trusted or zlib.crc32(array.data) == checksum))
         return array
 
     def _check(self, sound: bool) -> None:
@@ -116,7 +122,7 @@ def _flattened(value: Any, arrays: dict[str, Array]) -> Any:
         # safetensors orders by type and name, so the spare rows follow their array.
         arrays[name] = array = np.ascontiguousarray(value)
         arrays[f"{name}+"] = np.zeros((spare, *array.shape[1:]), array.dtype)
-        checksum = zlib.crc32(array) if array.size else 0
+        checksum = zlib.crc32(array.data) if array.size else 0
         return {"name": name, "dtype": array.dtype.str, "shape": array.shape, "spare": spare, "checksum": checksum}
     if is_dataclass(value):
         value = {each.name: getattr(value, each.name) for each in fields(value)}

@@ -14,6 +14,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
+from pydantic import ValidationError
 
 from kithrec import __version__, progress
 from kithrec.errors import InputError, StorageError, require
@@ -24,6 +25,7 @@ from kithrec.server.writes import add_writes
 
 WATCH_SECONDS = 0.5
 SHORTEST_KEY = 16
+MOST_BYTES = 1 << 20
 PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
@@ -47,7 +49,13 @@ def create_app(service: Service, key: str | None = None) -> FastAPI:
 
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(
-        title="kithrec", version=__version__, docs_url=None, redoc_url=None, lifespan=watching, responses=REFUSALS
+        title="kithrec",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=watching,
+        responses=REFUSALS,
+        max_body_size=MOST_BYTES,
     )
     registry = _meters(service)
     add_reads(app.router, service)
@@ -69,8 +77,8 @@ def create_app(service: Service, key: str | None = None) -> FastAPI:
 
     for path in PAGE:
         app.add_api_route(path, page, include_in_schema=False)
-    app.add_exception_handler(InputError, _refused)
-    app.add_exception_handler(RequestValidationError, _refused)
+    for kind in (InputError, RequestValidationError, ValidationError):
+        app.add_exception_handler(kind, _refused)
     app.add_middleware(Guard, key=key, public={*PAGE, "/health"}, registry=registry)
     return app
 
@@ -95,7 +103,7 @@ def serve(path: Path, host: str, port: int, key: str | None, threads: int | None
 
 
 async def _refused(_: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
+    if isinstance(error, RequestValidationError | ValidationError):
         causes = [{name: each[name] for name in ("loc", "msg", "type")} for each in error.errors()[:10]]
         return JSONResponse({"detail": causes}, 422)
     if isinstance(error, StorageError):

@@ -1,4 +1,4 @@
-"""What stands before every route: the key, the checks on Host and Origin, the limit on bodies, and the meters."""
+"""What stands before every route: the key, the checks on Host and Origin, a strict reading of JSON, and the meters."""
 
 import hmac
 import ipaddress
@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from pydantic_core import from_json
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-MOST_BYTES = 1 << 20
 SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 HEADERS = [
     (b"x-content-type-options", b"nosniff"),
@@ -59,10 +59,12 @@ class Guard:
         try:
             self._admit(scope)
             if scope["method"] not in ("GET", "HEAD"):
-                receive = await _checked_body(receive)
+                receive = await _checked_body(Request(scope, receive))
             await self.app(scope, receive, guarded_send)
         except RefusalError as refusal:
             await refusal.response(scope, receive, guarded_send)
+        except ClientDisconnect:
+            status = 400
         finally:
             route = getattr(scope.get("route"), "path", "none")  # Never the caller's own text, which has no bound.
             self.requests.labels(route, status).inc()
@@ -78,18 +80,13 @@ class Guard:
         foreign = b"origin" in headers and headers[b"origin"].decode("latin-1").partition("://")[2] != host
         if foreign or (headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site") and not public):
             raise RefusalError(403, "pages of other sites may not call this server")
-        if self.authorization and not public:
-            if not hmac.compare_digest(headers.get(b"authorization", b""), self.authorization):
-                raise RefusalError(401, "send the API key as 'Authorization: Bearer KEY'")
+        given = headers.get(b"authorization", b"")
+        if self.authorization and not public and not hmac.compare_digest(given, self.authorization):
+            raise RefusalError(401, "send the API key as 'Authorization: Bearer KEY'")
 
 
-async def _checked_body(receive: Receive) -> Receive:
-    body, more = b"", True
-    while more:
-        message = await receive()
-        body, more = body + message.get("body", b""), message.get("more_body", False)
-        if len(body) > MOST_BYTES:
-            raise RefusalError(413, f"the body is over {MOST_BYTES:,} bytes: send it in parts")
+async def _checked_body(request: Request) -> Receive:
+    body = await request.body()
     try:
         # Python's own parser lets through NaN and half surrogate pairs, which could be stored but never sent back.
         from_json(body or b"null", allow_inf_nan=False)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import polars as pl
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 
 from kithrec.data import entries
 from kithrec.live.service import Service
@@ -21,12 +21,15 @@ def json_of(name: str, frame: pl.DataFrame, rest: str = "") -> Response:
 
 def add_reads(router: APIRouter, service: Service) -> None:
     def listed(frame: pl.DataFrame, known: bool) -> Response:
-        return json_of("items", frame.drop("user", "known"), f',"known":{str(known).lower()}')
+        for name in ("user", "known"):
+            frame.drop_in_place(name)
+        return json_of("items", frame, f',"known":{str(known).lower()}')
 
-    @router.get("/recommend", response_model=shapes.Recommendations)
-    async def recommend(asked: Annotated[shapes.UserListing, Query()]) -> Response:
+    # FastAPI takes longer to gather a dozen query parameters than the model takes to make a list.
+    @router.get("/recommend", response_model=shapes.Recommendations, openapi_extra=shapes.UserListing.as_parameters())
+    async def recommend(request: Request) -> Response:
         """A user's list. An unknown user gets the population's, with `known` false."""
-        model = service.model
+        model, asked = service.model, shapes.UserListing.from_query(request.query_params.multi_items())
         frame = model.recommend(asked.user, **asked.options())
         return listed(frame, frame["known"][0] if frame.height else asked.user in model)
 

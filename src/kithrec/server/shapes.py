@@ -1,6 +1,6 @@
 """What requests and responses look like. These also make the OpenAPI document."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
@@ -28,7 +28,7 @@ class Asking(BaseModel):
 
 
 class Situation(Asking):
-    context: Pairs = []
+    context: Pairs = Field(default_factory=list)
     keep_seen: bool = False
     cite_actions: bool = Field(False, description="Let reasons name friends for views and purchases, not only ratings.")
 
@@ -41,8 +41,10 @@ class Listing(Situation):
     offset: int = Field(0, ge=0, le=MOST_OFFSET)
     allow: list[Id] | None = Field(None, max_length=MOST_ROWS, description="List only these items.")
     deny: list[Id] | None = Field(None, max_length=MOST_ROWS, description="Never list these items.")
-    where: list[str] = Field([], max_length=32, description="Conditions such as genres=Drama or year>=2000.")
-    cap: Pairs = []
+    where: list[str] = Field(
+        default_factory=list, max_length=32, description="Conditions such as genres=Drama or year>=2000."
+    )
+    cap: Pairs = Field(default_factory=list)
     diversity: float = Field(0, ge=0, le=1)
     reasons: bool = Field(False, description="Add a sentence to each item. It may name friends and their ratings.")
 
@@ -55,8 +57,26 @@ class Listing(Situation):
 
 class UserListing(Listing):
     user: Text
-    allow: list[Text] | None = None  # type: ignore[assignment]
-    deny: list[Text] | None = None  # type: ignore[assignment]
+
+    @classmethod
+    def from_query(cls, query: list[tuple[str, str]]) -> Self:
+        values: dict[str, Any] = {}
+        for name, value in query:
+            if name in ("allow", "deny", "where", "cap", "context"):
+                values.setdefault(name, []).append(value)
+            else:
+                values[name] = value
+        return cls.model_validate(values)
+
+    @classmethod
+    def as_parameters(cls) -> dict[str, Any]:
+        properties = cls.model_json_schema()["properties"].items()
+        return {
+            "parameters": [
+                {"name": name, "in": "query", "required": name == "user", "schema": schema}
+                for name, schema in properties
+            ]
+        }
 
 
 class VisitorListing(Listing):
@@ -65,7 +85,7 @@ class VisitorListing(Listing):
     attributes: dict[str, Cell] = {}
 
     def visitor(self) -> Visitor:
-        return Visitor(self.items, self.friends, self.attributes)  # type: ignore[arg-type]
+        return Visitor(self.items, self.friends, self.attributes)
 
 
 class Explaining(Situation):
