@@ -1,0 +1,42 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from kithrec.models.registry import MODELS, model_class
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, command):
+    command("demo", "--write", ".")
+    names = {"__name__": "__main__"}
+    for language, text in examples(page):
+        if language == "python":
+            exec(compile(text, page.name, "exec"), names)
+        else:
+            for line in re.findall(r"^\$ kithrec (.*)", text.replace("\\\n", " "), re.MULTILINE):
+                command(*shlex.split(line, comments=True))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_tables_of_models_and_pages_are_whole():
+    table = re.findall(r"^\| `([\w-]+)` \| `kr\.(\w+)`", (ROOT / "docs/models.md").read_text("utf-8"), re.MULTILINE)
+    assert table == [(name, model_class(name).__name__) for name in MODELS]
+    assert all(f"(docs/{page.name})" in PAGES[0].read_text("utf-8") for page in PAGES[1:])
