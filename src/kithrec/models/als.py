@@ -1,0 +1,175 @@
+"""Alternating least squares for implicit feedback."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from kithrec.data.arrays import grown, rows_of
+from kithrec.data.changes import Changes
+from kithrec.data.dataset import Dataset
+from kithrec.data.rows import Rows
+from kithrec.kernels.conjugate import improve_rows
+from kithrec.kernels.jit import Array
+from kithrec.kernels.lanes import aligned_zeros, whole_lanes
+from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.solver import solve_rows
+from kithrec.models.base import Model
+from kithrec.models.factors import FactorScorer, ItemFactors
+from kithrec.models.scorer import People, Reason, Request
+from kithrec.models.settings import Between, setting
+from kithrec.models.streams import Streams, StreamSettings
+from kithrec.progress import track
+
+LONGEST_EXACT = 12  # Past this many entries, conjugate gradients are quicker than an exact solve.
+STEPS = 2
+
+
+@dataclass(frozen=True)
+class ALSSettings(StreamSettings):
+    rank: int = setting(64, "The length of each vector.", 1, 1024)
+    sweeps: int = setting(15, "How many times both sides are solved.", 1)
+    confidence: float | None = setting(None, "α: the extra weight of a typical pair. By default, more if sparse.", 0)
+    regularisation: float | None = setting(None, "λ. By default it follows the noise of the matrix.", 1e-3)
+
+
+@dataclass
+class Factorisation:
+    """Both sides' vectors, rotated so that YᵀY is diagonal. Zeros pad them to whole vector registers."""
+
+    users: Array
+    items: Array
+    precision: Array  # The diagonal of YᵀY + λI.
+    confidence: float
+    regularisation: float
+
+    @classmethod
+    def of(cls, tastes: Rows, items: int, settings: ALSSettings, seed: int) -> "Factorisation":
+        """`tastes` are packed rows by user, with a "strength"."""
+        pairs = max(len(tastes.index), 1)
+        counts = np.maximum([np.count_nonzero(tastes.sizes), np.count_nonzero(np.bincount(tastes.index))], 1)
+        confidence, regularisation = settings.confidence, settings.regularisation
+        if confidence is None:
+            confidence = float(0.4 * np.sqrt(counts.prod() / pairs))
+        if regularisation is None:  # A random matrix of this density has singular values up to that sum of roots.
+            regularisation = float(0.55 * (1 + confidence) * np.sqrt(pairs / counts).sum())
+        by_user = _weighted(tastes, confidence)
+        user_side, item_side = (
+            _Side(rows, whole_lanes(settings.rank)) for rows in (by_user, by_user.transposed(items))
+        )
+        start = np.random.default_rng(seed).standard_normal((len(tastes), settings.rank), np.float32)
+        user_side.vectors[:, : settings.rank] = start * np.sqrt(regularisation / len(tastes))
+        for sweep in track(range(settings.sweeps), "Fitting ALS"):
+            item_side.solve(user_side, settings.rank, regularisation)
+            precision = user_side.solve(item_side, settings.rank, regularisation, exactly=sweep == settings.sweeps - 1)
+        return cls(user_side.vectors, item_side.vectors, precision, confidence, regularisation)
+
+
+def solved(tastes: Rows, fixed: Array, precision: Array, confidence: float) -> Array:
+    """The best vector for each row of strengths, given the other side."""
+    rows, vectors = _weighted(tastes, confidence), np.empty((len(tastes), fixed.shape[1]), np.float32)
+    run(solve_rows, rows.blocks(), rows.spans, rows.index, rows["weight"], rows["pull"], fixed, precision, vectors)
+    return vectors
+
+
+def _weighted(tastes: Rows, confidence: float) -> Rows:
+    """Every pair counts once through the Gram matrix, so a weight is the confidence less 1."""
+    weights = np.float32(confidence) * np.abs(tastes["strength"])
+    return tastes.only(weight=weights, pull=(1 + weights) * (tastes["strength"] > 0))
+
+
+class _Side:
+    """The users or the items, while they are being fitted."""
+
+    def __init__(self, rows: Rows, width: int) -> None:
+        self.rows, self.blocks, self.vectors = rows, rows.blocks(), aligned_zeros(len(rows), width)
+        self.long = np.flatnonzero(rows.sizes > LONGEST_EXACT)
+        self.long_rows, self.short_spans = rows.select(self.long), rows.spans.copy()
+        self.short_spans[self.long] = 0
+
+    def solve(self, other: "_Side", rank: int, regularisation: float, exactly: bool = False) -> Array:
+        """Half a sweep, in the basis where the other side's Gram matrix is diagonal. Returns that diagonal plus λ."""
+        fixed, pieces = other.vectors, cut_evenly(len(other.vectors), 1024, 256)
+        gram = np.sum(run(lambda start, stop: fixed[start:stop].T @ fixed[start:stop], pieces), axis=0, dtype=float)
+        rotation, precision = np.eye(len(gram), dtype=np.float32), np.full(len(gram), regularisation, np.float32)
+        spectrum, rotation[:rank, :rank] = np.linalg.eigh(gram[:rank, :rank])
+        precision[:rank] += np.maximum(spectrum, 0)
+        run(lambda start, stop: np.matmul(fixed[start:stop], rotation, out=fixed[start:stop]), pieces)
+        problem = (self.rows.index, self.rows["weight"], self.rows["pull"], fixed, precision)
+        if exactly:
+            run(solve_rows, self.blocks, self.rows.spans, *problem, self.vectors)
+        else:
+            guesses = self.vectors[self.long] @ rotation
+            run(improve_rows, self.long_rows.blocks(), self.long_rows.spans, *problem, STEPS, guesses)
+            run(solve_rows, self.blocks, self.short_spans, *problem, self.vectors)
+            self.vectors[self.long] = guesses
+        return precision
+
+
+@dataclass
+class Preferences(FactorScorer):
+    rates = False
+
+    streams: Streams
+    users: Array
+    typical: Array  # The mean user, who stands in for one without history.
+    precision: Array
+    confidence: float
+
+    def queries(self, data: Dataset, people: People) -> tuple[Array, Array]:
+        vectors, visitors = rows_of(self.users, people.codes), np.flatnonzero(people.codes < 0)
+        if len(visitors):
+            vectors[visitors] = self._solved(data, people.history.select(visitors))
+        vectors[~vectors.any(axis=1)] = self.typical
+        return vectors, np.zeros(len(people), np.float32)
+
+    def fold_in(self, data: Dataset, changes: Changes) -> None:
+        self.users = grown(self.users, len(data.users))
+        if len(changes.movable):
+            raters = data.raters.select(changes.movable).packed()
+            order = np.lexsort((raters.index, raters.owners()))
+            columns = {name: column[order] for name, column in raters.columns.items()}
+            tastes = self.streams.tastes(data, Rows(raters.spans, raters.index[order], columns))
+            self.items.set(changes.movable, solved(tastes, self.users, self.precision, self.confidence))
+        self.users[changes.users] = self._solved(data, data.history.select(changes.users))
+
+    def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
+        """The score is y(j)ᵀ A⁻¹ Σ pull(i) y(i), so each of the person's items has its own share of it."""
+        score = float(self.queries(data, person)[0][0] @ self.items.vectors[item])
+        rows = _weighted(self.streams.tastes(data, person.history), self.confidence)
+        if not rows["pull"].any():
+            return [Reason("popularity", score, "it is popular")]
+        own = self.items.vectors[rows.index].astype(np.float64)
+        system = np.diag(self.precision) + (own.T * rows["weight"]) @ own
+        shares = rows["pull"] * (own @ np.linalg.solve(system, self.items.vectors[item]))
+        items = [int(rows.index[place]) for place in np.argsort(-shares)[:5] if shares[place] > 0]
+        return [Reason("taste", score, "it goes with {items}" if items else "it is unlike your items", items)]
+
+    def _solved(self, data: Dataset, history: Rows) -> Array:
+        return solved(self.streams.tastes(data, history), self.items.vectors, self.precision, self.confidence)
+
+
+class ALS(Model[ALSSettings]):
+    """Matrix factorisation for implicit feedback (Hu, Koren and Volinsky, ICDM 2008).
+
+    Score: x(u)·y(j). Loss: Σ c (p − x·y)² over all pairs + λ (|X|² + |Y|²), where p is 1 for a positive affinity and
+    otherwise 0, and c = 1 + α |strength|. A user without likes gets the mean user's list; an unknown item scores 0.
+    """
+
+    name = "als"
+    Settings = ALSSettings
+    Fitted = Preferences
+    search_space: ClassVar = {
+        "rank": (16, 32, 64, 128),
+        "confidence": Between(0.3, 100.0, log=True),
+        "regularisation": Between(1.0, 1000.0, log=True),
+    }
+
+    def learn(self, data: Dataset) -> Preferences:
+        streams = Streams.learn(data, self.settings, self.report)
+        fit = Factorisation.of(streams.tastes(data, data.history), len(data.items), self.settings, self.seed)
+        self.report.chosen.update(confidence=fit.confidence, regularisation=fit.regularisation)
+        # At the optimum XᵀX = YᵀY, so the users' precision serves for new items too.
+        return Preferences(
+            ItemFactors.of(fit.items), streams, fit.users, fit.users.mean(axis=0), fit.precision, fit.confidence
+        )

@@ -1,0 +1,142 @@
+"""EASE: one linear map from the items that a user has to the items that they will have."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from kithrec.data.arrays import grown, rows_of
+from kithrec.data.changes import Changes
+from kithrec.data.dataset import Dataset
+from kithrec.data.rows import Rows
+from kithrec.kernels import cooccurrence
+from kithrec.kernels.jit import Array
+from kithrec.kernels.runner import cut_evenly, run
+from kithrec.models.base import Model
+from kithrec.models.scorer import CELLS, Pairs, People, Reason, Request, Scorer
+from kithrec.models.settings import Between, setting
+from kithrec.models.streams import Streams, StreamSettings
+
+TIE_BREAK = 1e-4  # What the most popular item gets for that alone.
+
+
+@dataclass(frozen=True)
+class EASESettings(StreamSettings):
+    items: int = setting(5000, "How many of the most liked items get weights. Memory grows with its square.", 1)
+    regularisation: float | None = setting(None, "λ. By default it follows how many fans the items have.", 1e-3)
+
+
+def fan_counts(tastes: Rows, items: int) -> Array:
+    return np.bincount(tastes.index[tastes["strength"] > 0], minlength=items)
+
+
+def head_of(fans: Array, most: int) -> tuple[Array, Array]:
+    """The most liked items, and every item's place among them or −1."""
+    head = np.argsort(-fans, kind="stable")[: max(1, min(most, np.count_nonzero(fans)))].astype(np.int32)
+    places = np.full(len(fans), -1, np.int32)
+    places[head] = np.arange(len(head))
+    return head, places
+
+
+def within(tastes: Rows, places: Array, count: int) -> Rows:
+    """The packed entries whose items are among the first `count` of the head, indexed by their place in it."""
+    placed = Rows(tastes.spans, places[tastes.index], tastes.columns)
+    return placed.filter((placed.index >= 0) & (placed.index < count))
+
+
+def item_weights(tastes: Rows, count: int, regularisation: float | None = None) -> tuple[Array, float]:
+    """B = I − P / diag(P), where P = (XᵀX + λI)⁻¹ and X holds the positive strengths. Also returns λ."""
+    from scipy.linalg import lapack
+
+    likes = tastes.filter(tastes["strength"] > 0)
+    fans, table = likes.transposed(count), np.zeros((count, count), np.float32)
+    sides = (fans.spans, fans.index, fans["strength"], likes.spans, likes.index, likes["strength"])
+    run(cooccurrence.count, fans.blocks(5000), *sides, table)
+    if regularisation is None:
+        regularisation = float(40 * np.sqrt(table.trace() / count) + 1)
+    # A share of the diagonal keeps the matrix positive definite in float32, whatever λ is.
+    table.flat[:: count + 1] = table.diagonal() * 1.0001 + regularisation
+    factor, _ = lapack.spotrf(table.T, overwrite_a=True, clean=False)
+    inverse = lapack.spotri(factor, overwrite_c=True)[0].T
+    cooccurrence.weights_from_inverse(inverse, inverse.diagonal().copy())
+    return inverse, regularisation
+
+
+@dataclass
+class ItemMap(Scorer):
+    rates = False
+
+    streams: Streams
+    head: Array
+    places: Array
+    weights: Array
+    popularity: Array
+
+    def score_all(self, data: Dataset, people: People, request: Request) -> Array:
+        table = np.tile(self.popularity, (len(people), 1))
+        table[:, self.head] += self._tastes(data, people).times("strength", self.weights)
+        return table
+
+    def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
+        scores, places = rows_of(self.popularity, pairs.item), rows_of(self.places, pairs.item, -1)
+        asked = np.flatnonzero(places >= 0)
+        by_person, tastes = Rows.group(pairs.person[asked], len(people), asked, {}), self._tastes(data, people)
+
+        def add(start: int, stop: int) -> None:
+            table = tastes.select(np.arange(start, stop)).times("strength", self.weights)
+            own = by_person.index[by_person.spans[start, 0] : by_person.spans[stop - 1, 1]]
+            scores[own] += table[pairs.person[own] - start, places[own]]
+
+        if len(asked):
+            run(add, cut_evenly(len(people), max(1, CELLS // len(self.head)), len(people)))
+        return scores
+
+    def fold_in(self, data: Dataset, changes: Changes) -> None:
+        self.places, self.popularity = grown(self.places, len(data.items), -1), grown(self.popularity, len(data.items))
+
+    def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
+        tastes, place = self._tastes(data, person), self.places[item]
+        parts = tastes["strength"] * self.weights[tastes.index, place] * (place >= 0)
+        reasons = [Reason("popularity", float(self.popularity[item]), "it is popular")]
+        for own, phrase in (
+            ((parts > 0) & (tastes["strength"] > 0), "it goes with {items}, which you liked"),
+            ((parts < 0) & (tastes["strength"] > 0), "it seldom goes with {items}"),
+            ((parts != 0) & (tastes["strength"] < 0), "of how it relates to {items}, which you disliked"),
+        ):
+            if own.any():
+                items = self.head[tastes.index[own][np.argsort(-np.abs(parts[own]))[:5]]]
+                reasons.append(Reason("taste", float(parts[own].sum()), phrase, items.tolist()))
+        return reasons
+
+    def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
+        if side != "item" or self.places[code] < 0:
+            return None
+        similarities = np.zeros(len(data.items), np.float32)
+        similarities[self.head] = self.weights[self.places[code]]
+        return similarities
+
+    def _tastes(self, data: Dataset, people: People) -> Rows:
+        return within(self.streams.tastes(data, people.history), self.places, len(self.head))
+
+
+class EASE(Model[EASESettings]):
+    """Embarrassingly shallow autoencoder (Steck, WWW 2019), on the most liked items.
+
+    Score: Σ strength(u, i) B(i, j) over the user's items. Loss: |X − XB|² + λ |B|² with a zero diagonal, which has a
+    closed form. Popularity breaks ties, so it orders the other items and is all that an unknown user gets. An item
+    that is unknown, or came after the fit, scores 0.
+    """
+
+    name = "ease"
+    Settings = EASESettings
+    Fitted = ItemMap
+    search_space: ClassVar = {"regularisation": Between(5.0, 5000.0, log=True)}
+
+    def learn(self, data: Dataset) -> ItemMap:
+        streams = Streams.learn(data, self.settings, self.report)
+        tastes = streams.tastes(data, data.history)
+        fans = fan_counts(tastes, len(data.items))
+        head, places = head_of(fans, self.settings.items)
+        weights, chosen = item_weights(within(tastes, places, len(head)), len(head), self.settings.regularisation)
+        self.report.chosen.update(items=len(head), regularisation=chosen)
+        return ItemMap(streams, head, places, weights, (TIE_BREAK * fans / max(fans.max(), 1)).astype(np.float32))

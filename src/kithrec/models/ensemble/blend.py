@@ -1,0 +1,86 @@
+"""The fitted ensemble."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kithrec.data.arrays import rows_of
+from kithrec.data.changes import Changes
+from kithrec.data.dataset import Dataset
+from kithrec.data.rows import Rows
+from kithrec.kernels.blend import layout as at
+from kithrec.kernels.jit import Array
+from kithrec.models.bayes import Posterior
+from kithrec.models.ensemble.holdout import distinct_situations
+from kithrec.models.ensemble.network import Network
+from kithrec.models.ensemble.passes import last_scratch, run_pass
+from kithrec.models.ensemble.reasons import Witness
+from kithrec.models.ensemble.sources import Sources
+from kithrec.models.factors import damped_cosines
+from kithrec.models.scorer import FEATURES, FRIENDS, HISTORY, Eligible, Lists, Pairs, People, Reason, Request, Scorer
+
+BATCH = 8192
+
+
+@dataclass
+class Blend(Scorer):
+    sources = (HISTORY, FRIENDS, FEATURES)
+
+    signals: Sources
+    network: Network
+    repeating: Network | None  # For lists that keep seen items, where people do come back to them.
+    rater: Posterior | None
+
+    def predicts_ratings(self) -> bool:
+        return self.rater is not None
+
+    def predict(self, data: Dataset, people: People, pairs: Pairs) -> dict[str, Array]:
+        return self.rater.predict(data, people, pairs) if self.rater else super().predict(data, people, pairs)
+
+    def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
+        firsts, situation = distinct_situations(pairs.person, pairs.context)
+        columns = {"value": np.empty(len(situation), np.float32), "pair": np.arange(len(situation))}
+        asked = Rows.group(situation, len(firsts), pairs.item, columns)
+        for start in range(0, len(firsts), BATCH):
+            batch = np.arange(start, min(start + BATCH, len(firsts)))
+            some, contexts = people.select(pairs.person[firsts[batch]]), pairs.context[firsts[batch]]
+            run_pass(self.signals, self.network, data, some, contexts, asked=asked.select(batch))
+        columns["value"][asked["pair"]] = asked["value"]
+        return columns["value"]
+
+    def rank(self, data: Dataset, people: People, request: Request, eligible: Eligible, n: int) -> Lists:
+        lists, contexts = Lists.empty(len(people), n), np.repeat(request.context[None], len(people), axis=0)
+        run_pass(self.signals, self._network(request), data, people, contexts, listing=(eligible, lists))
+        return lists
+
+    def fold_in(self, data: Dataset, changes: Changes) -> None:
+        self.signals.fold_in(data, changes)
+        if self.rater:
+            self.rater.fold_in(data, changes)
+
+    def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
+        asked = Rows(np.array([[0, 1]]), np.array([item], np.int32), {"value": np.empty(1, np.float32)})
+        network = self._network(request)
+        run_pass(self.signals, network, data, person, request.context[None], asked=asked)
+        scratch, witness = last_scratch(), Witness(self.signals, data, person, item, request)
+        parts = {source: float(part[0]) for source, part in network.parts(scratch.inputs[:1]).items()}
+        lift = float(scratch.signals[0, at.CONTENT_MATCH])
+        if scratch.counts[at.STANDING] == at.LIFTED:
+            reasons = [witness.newness(lift)]
+        else:
+            parts = parts if self.signals.tallies[item, at.T_PEOPLE] else {"content": lift}
+            reasons = [witness.reason(source, part) for source, part in parts.items() if part]
+        rest = float(asked["value"][0]) - sum(reason.contribution for reason in reasons)
+        phrase = "what any item starts from" if scratch.counts[at.STANDING] else "it is not on your shortlist"
+        return [*reasons, Reason("baseline", rest, phrase)]
+
+    def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
+        signals = self.signals
+        if side == "user":
+            return damped_cosines(signals.user_vectors, code)
+        if signals.places[code] < 0 or (cosines := damped_cosines(signals.item_vectors, signals.places[code])) is None:
+            return None
+        return rows_of(cosines, signals.places)
+
+    def _network(self, request: Request) -> Network:
+        return self.repeating if request.keep_seen and self.repeating else self.network

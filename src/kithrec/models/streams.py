@@ -1,0 +1,199 @@
+"""Action streams: ratings, events and counts become one affinity for each user and item.
+
+    affinity(u, j) = Σ weight(row) × 2^(−age / half-life)
+
+An event weighs its action's weight times its count. A liked rating weighs up to 1 and a bad one down to −1, and a bad
+rating overrules the events of its pair. A row without a time, or from the future, has age 0.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kithrec.data.arrays import pair_keys
+from kithrec.data.dataset import Dataset
+from kithrec.data.meaning import DAY
+from kithrec.data.rows import Rows, spans_of
+from kithrec.errors import unknown
+from kithrec.kernels.jit import Array
+from kithrec.models.provenance import Report
+from kithrec.models.settings import setting
+
+LASTING = 0.25  # The share of a row's weight that a learned half-life leaves in the user's taste for good.
+LATEST = 0.15  # The share of the rows that the weights and the half-life are fitted to predict.
+HALF_LIVES = 2.0 ** np.arange(-6, 2)  # In spans of the data.
+LIGHTEST = 0.01
+MOST_ROWS = 200_000
+FEWEST_LIKES = 20
+
+
+@dataclass(frozen=True)
+class StreamSettings:
+    """The settings of every model that reads action streams."""
+
+    weights: dict[str, float] | None = setting(None, "What actions weigh, as in view:0.1,buy:1,hide:-1.")
+    half_life: float | None = setting(None, "The days after which a row counts half.", 1e-3)
+
+
+@dataclass
+class Pairing:
+    """Packed rows of history, and the distinct pairs among them."""
+
+    rows: Rows
+    pairs: Rows
+    firsts: Array
+
+    @classmethod
+    def of(cls, history: Rows) -> "Pairing":
+        rows = history.packed()
+        owners = rows.owners()
+        keys, first = pair_keys(owners, rows.index), np.ones(len(owners), bool)
+        first[1:] = keys[1:] != keys[:-1]
+        firsts = np.flatnonzero(first)
+        return cls(rows, Rows(spans_of(np.bincount(owners[firsts], minlength=len(rows))), rows.index[firsts]), firsts)
+
+    def total(self, values: Array, how: np.ufunc = np.add) -> Array:
+        """One value for each pair, from one for each row."""
+        return values if len(values) == len(self.firsts) else how.reduceat(values, self.firsts)
+
+
+@dataclass
+class Streams:
+    """The weights and the half-life. Its methods take any rows of history: the data's, a user's or a visitor's."""
+
+    weights: Array  # For each action, and last for a row without one.
+    half_life: float  # In seconds; 0 where there is no time.
+    lasting: float
+    unit: float = 1.0  # The affinity of a typical pair.
+
+    @classmethod
+    def learn(cls, data: Dataset, settings: StreamSettings, report: Report) -> "Streams":
+        """Fits whatever the settings leave open, and reports it."""
+        given = settings.weights or {}
+        for name in given.keys() - set(data.actions):
+            raise unknown("action", name, data.actions)
+        sample = Pairing.of(
+            data.history.select(np.arange(0, len(data.users), 1 + len(data.history.index) // MOST_ROWS))
+        )
+        streams = cls(_conversions(data, sample), 0.0, LASTING if settings.half_life is None else 0.0)
+        for name, weight in given.items():
+            streams.weights[data.actions.index(name)] = weight
+        if data.timed:
+            free = np.array([name not in given and code != data.target for code, name in enumerate(data.actions)])
+            half_lives = [settings.half_life * DAY] if settings.half_life else max(data.span, 1.0) * HALF_LIVES
+            streams._forecast(data, sample, np.flatnonzero(free), np.array(half_lives))
+            report.chosen["half_life"] = float(f"{streams.half_life / DAY:.3g}")
+            report.note(f"A row counts half after {report.chosen['half_life']:g} days.")
+        if data.actions:
+            report.chosen["weights"] = dict(zip(data.actions, streams.weights.round(3).tolist(), strict=False))
+            report.note(f"Actions weigh: {', '.join(f'{a} {w:g}' for a, w in report.chosen['weights'].items())}.")
+        affinity = streams.affinity(data, sample, streams.lasting)
+        if (affinity > 0).any():
+            streams.unit = float(np.median(affinity[affinity > 0]))
+        return streams
+
+    def worth(self, data: Dataset, rows: Rows) -> Array:
+        """The weight of each packed row, before any decay."""
+        worth = self.weights[rows["action"]] if "action" in rows else np.ones(len(rows.index))
+        if "count" in rows:
+            worth = worth * rows["count"]
+        if "rating" in rows:
+            worth = np.where(np.isnan(rows["rating"]), worth, rating_weights(data, rows["rating"]))
+        return worth
+
+    def ages(self, data: Dataset, rows: Rows) -> Array:
+        """The age of each packed row, in half-lives."""
+        return np.fmax(data.now - rows["time"], 0) / self.half_life if self.half_life else np.zeros(len(rows.index))
+
+    def affinity(self, data: Dataset, pairing: Pairing, lasting: float = 0.0) -> Array:
+        """For each pair. The share `lasting` of each weight does not decay."""
+        rows, worth = pairing.rows, self.worth(data, pairing.rows)
+        if self.half_life:
+            worth = worth * (lasting + (1 - lasting) * np.exp2(-np.minimum(self.ages(data, rows), 100)))
+        affinity = pairing.total(worth)
+        if "rating" in rows and len(affinity) < len(worth):
+            verdict = pairing.total(np.where(np.isnan(rows["rating"]), 0, worth))
+            return np.where(verdict < 0, verdict, affinity)
+        return affinity
+
+    def strengths(self, data: Dataset, pairing: Pairing) -> Array:
+        """Affinities squashed into (−2, 2) as float32, so that a typical pair has 1 and no binge drowns the rest."""
+        affinity = self.affinity(data, pairing, self.lasting)
+        root = np.sqrt(np.abs(affinity) / self.unit)
+        return np.copysign(2 * root / (1 + root), affinity).astype(np.float32)
+
+    def tastes(self, data: Dataset, history: Rows) -> Rows:
+        """One entry for each pair, with its "strength"."""
+        pairing = Pairing.of(history)
+        return pairing.pairs.only(strength=self.strengths(data, pairing))
+
+    def _forecast(self, data: Dataset, sample: Pairing, free: Array, half_lives: Array) -> None:
+        """Picks the half-life and the `free` weights under which earlier rows best predict the latest likes.
+
+        A like is drawn either from the user's own affinities or from everybody's. Each weight starts from its action's
+        conversion rate, and the half-life from a quarter of the span.
+        """
+        rows, self.half_life = sample.rows, float(half_lives[len(half_lives) // 2])
+        times = np.minimum(rows["time"], data.now)
+        cut = np.quantile(times[np.isfinite(times)], 1 - LATEST) if np.isfinite(times).any() else np.inf
+        likes = np.flatnonzero(sample.total((times > cut) & data.is_liked(rows), np.maximum))
+        if len(likes) < FEWEST_LIKES:
+            return
+        users, items, start = sample.pairs.owners(), sample.pairs.index, self.weights[free].copy()
+        actions = rows.columns.get("action", np.full(len(times), -1))
+        kinds = np.where(np.isfinite(rows.columns.get("rating", np.nan)), -1, actions)
+        early = np.where(times > cut, 0, np.maximum(self.worth(data, rows), 0))
+        parts = [early * ~np.isin(kinds, free), *(early * (kinds == kind) for kind in free)]
+        best = -np.inf
+        for half_life in half_lives:
+            decay = np.exp2(-np.fmax(cut - times, 0) / half_life)
+            pairs = np.array([sample.total(part * decay) for part in parts])
+            by_user, by_item = (np.array([np.bincount(side, part) for part in pairs]) for side in (users, items))
+            sums = (pairs[:, likes], by_user[:, users[likes]], by_item[:, items[likes]], pairs.sum(axis=1))
+            likelihood, factors = _best_factors(*sums, 1 / len(data.items), start)
+            if (likelihood := likelihood - np.log(half_life / half_lives[len(half_lives) // 2]) ** 2) > best:
+                best, self.half_life, self.weights[free] = likelihood, float(half_life), start * factors
+
+
+def rating_weights(data: Dataset, ratings: Array) -> Array:
+    """From −1 for the lowest rating to 1 for the highest. The lowest like is a little above 0."""
+    low, high = data.scale
+    step, above = (high - low) / 4 or 1.0, ratings.astype(np.float64) - np.float32(data.liked)
+    return np.where(above >= 0, ((above + step) / (high - data.liked + step)) ** 2, above / max(data.liked - low, step))
+
+
+def _conversions(data: Dataset, sample: Pairing) -> Array:
+    """For each action, the share of its pairs that also reached the target."""
+    weights = np.ones(len(data.actions) + 1)
+    if data.actions:
+        actions = sample.rows["action"]
+        reached = sample.total(actions == data.target, np.maximum)
+        for action in set(range(len(data.actions))) - {data.target}:
+            taken = sample.total(actions == action, np.maximum)
+            weights[action] = max(((taken & reached).sum() + 1) / (taken.sum() + 5), LIGHTEST)
+    return weights
+
+
+def _best_factors(
+    pair: Array, user: Array, item: Array, everybody: Array, uniform: float, start: Array
+) -> tuple[float, Array]:
+    """Coordinate ascent on the factors of all parts but the first. The sums are parts × likes."""
+
+    def likelihood(factors: Array) -> float:
+        own, mine, its, total = (np.append(1, factors) @ sums for sums in (pair, user, item, everybody))
+        common = 0.9 * its / (total + 1e-30) + 0.1 * uniform
+        own = np.where(mine > 0, own / (mine + 1e-30), common)
+        fit = max(np.log(share * own + (1 - share) * common).sum() for share in (0, 0.03, 0.1, 0.3, 0.6, 0.9))
+        return float(fit - 2 * np.sum(np.log(factors) ** 2))
+
+    factors = np.ones(len(start))
+    best = likelihood(factors)
+    for step in (3.0, 2.0, 1.4):
+        for place in range(len(start)):
+            for change in (step, 1 / step):
+                trial = factors.copy()
+                trial[place] = np.clip(trial[place] * change, LIGHTEST / start[place], 1 / start[place])
+                if (fit := likelihood(trial)) > best:
+                    best, factors = fit, trial
+                    break
+    return best, factors
