@@ -118,7 +118,7 @@ def _cutoff(weights: Array, first: int, count: int, k: int, pool: Array) -> tupl
         for place in range(np.uint64(count)):
             pool[kept] = weight = pool[place]
             kept += np.uint64(side * weight > side * pivot)
-        count = np.int64(kept)  # type: ignore[assignment]
+        count = np.int64(kept)
 
 
 @helper
@@ -155,7 +155,7 @@ def tally_pairs(
                 voter = np.uint32(voters[place])
                 weights[count], votes[count] = dense[voter], ratings[place] - levels[voter]
                 count += np.uint64((dense[voter] > 0) & (not np.isnan(ratings[place])))
-            _tally(weights, votes, 0, np.int64(count), k, pool, out, pair_places[pair])  # type: ignore[arg-type]
+            _tally(weights, votes, 0, np.int64(count), k, pool, out, pair_places[pair])
         for place in range(found_spans[anchor, 0], found_spans[anchor, 1]):
             dense[found[place]] = 0
 
@@ -178,4 +178,4 @@ def tally_everything(spans: Array, found: Array, found_weights: Array, given: Ar
     first = 0
     for other in range(len(out)):
         _tally(weights, votes, first, np.int64(ends[other]) - first, k, pool, out, other)
-        first = np.int64(ends[other])  # type: ignore[assignment]
+        first = np.int64(ends[other])

@@ -6,13 +6,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows
-from kithrec.kernels.jit import Array
+from kithrec.models.autoencoder import Encoder
+from kithrec.models.gradient.actions import Actions
+from kithrec.models.gradient.extended import ExtendedEnsemble, ExtendedFactors
 from kithrec.models.gradient.model import SEARCH_SPACE, GradientModel
-from kithrec.models.gradient.objective import Block, GradientSettings, Objective, Parameters
+from kithrec.models.gradient.objective import GradientSettings, Objective
 from kithrec.models.gradient.scorer import Factors
-from kithrec.models.scorer import FRIENDS, HISTORY, POPULATION, People, Reason, Request
+from kithrec.models.gradient.trust import TrustEnsemble, TrustFactors
 from kithrec.models.settings import Between, setting
+from kithrec.models.streams import Streams, StreamSettings
 
 PUBLISHED: dict[str, Any] = {
     "regularization": 0.001,
@@ -20,6 +22,7 @@ PUBLISHED: dict[str, Any] = {
     "biases": False,
     "top": 1,
     "keep_own": False,
+    "code_size": 0,
 }
 
 
@@ -29,77 +32,11 @@ class TrustSettings(GradientSettings):
 
 
 @dataclass(frozen=True)
-class RSTESettings(TrustSettings):
+class RSTESettings(StreamSettings, TrustSettings):
     alpha: float = setting(0.4, "The share of own taste. The rest is the friends'.", 0, 1)
-
-
-def mixture(trusts: Rows, alpha: float, keep_own: bool) -> tuple[Array, Rows]:
-    """W = αI + (1 − α) S, as its diagonal and the rest. Each row of S is divided by its number of links."""
-    trusts = trusts.only("weight").packed() if alpha < 1 else Rows.empty(len(trusts), weight=np.float32)
-    shares = np.where((trusts.sizes == 0) & keep_own, 1, alpha).astype(np.float32)
-    return shares, trusts.only(
-        value=((1 - alpha) * trusts["weight"] / trusts.sizes[trusts.owners()]).astype(np.float32)
-    )
-
-
-@dataclass
-class TrustFactors(Factors):
-    sources = (HISTORY, FRIENDS)
-
-    alpha: float
-    keep_own: bool
-
-    def lent(self, data: Dataset, people: People) -> tuple[Array, Array]:
-        shares, friends = mixture(people.trusts, self.alpha, self.keep_own)
-        return shares, friends.times("value", self.users)[:, :-1]
-
-    def basis(self, data: Dataset, people: People) -> Array:
-        basis = super().basis(data, people)
-        if self.alpha == 0:
-            basis[(basis == HISTORY) & (people.trusts.sizes > 0)] = FRIENDS
-        return np.where(basis == FRIENDS, POPULATION, basis) if self.alpha == 1 else basis
-
-    def lent_reasons(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
-        _, friends = mixture(person.trusts, self.alpha, self.keep_own)
-        parts = friends["value"] * (self.users[friends.index, :-1] @ self.items.vectors[item])
-        if not (total := float(parts.sum())):
-            return []
-        parts *= np.sign(total)
-        named = friends.index[np.argsort(-parts, kind="stable")][: min(3, (parts > 0).sum())]
-        phrase = f"it {'suits' if total > 0 else 'does not suit'} the taste of {{users}}, whom you trust"
-        return [Reason("friends", total, phrase, users=named.tolist())]
-
-
-class TrustEnsemble(Objective):
-    """taste = W U, so ∇U = Wᵀ(E V) and ∇V = Eᵀ(W U): linear in ratings and links, whatever the degrees."""
-
-    def __init__(self, data: Dataset, settings: GradientSettings, alpha: float, keep_own: bool) -> None:
-        super().__init__(data, settings)
-        self.alpha, self.keep_own = alpha, keep_own
-        self.shares, self.friends = mixture(data.trusts, alpha, keep_own)
-        self.followers = self.friends.transposed(len(data.users))
-
-    def blocks(self) -> dict[str, Block]:
-        counts, followers = self.loss.rows.sizes, self.followers
-        lent = np.bincount(followers.owners(), followers["value"] ** 2 * counts[followers.index], len(counts))
-        users = self.factor_block(self.shares**2 * counts + lent, 0, counts)
-        return super().blocks() | {"users": users}
-
-    def tastes(self, parameters: Parameters) -> Array:
-        return self._mixed(self.friends, parameters["users"])
-
-    def backward(self, parameters: Parameters, taste_gradient: Array, gradient: Parameters) -> float:
-        self._mixed(self.followers, taste_gradient, gradient["users"])
-        return 0.0
-
-    def scorer(self, point: Array) -> TrustFactors:
-        return TrustFactors(*self.factors(point), self.alpha, self.keep_own)
-
-    def _mixed(self, links: Rows, vectors: Array, out: Array | None = None) -> Array:
-        out = links.times("value", vectors, out)
-        out += self.shares[:, None] * vectors
-        out[:, -1] = vectors[:, -1]  # A bias is one's own.
-        return out
+    context_shrinkage: float | None = setting(None, "How many neutral ratings a user or item has in each context.", 0)
+    code_size: int = setting(16, "The length of the code for a user's or an item's attributes. 0 ignores them.", 0, 256)
+    negatives: int = setting(4, "Without ratings: how many untouched pairs count as 0, for each touched one.", 1, 100)
 
 
 class RSTE(GradientModel[RSTESettings]):
@@ -107,17 +44,28 @@ class RSTE(GradientModel[RSTESettings]):
 
     Prediction: g(biases + α U(u)·V(j) + (1 − α) Σ S(u,k) U(k)·V(j)), scaled to the ratings, where g is the logistic
     and k runs over the trusted. A list's score is the part inside g. Loss: ½ Σ (r − g)² + ½ λ (|U|² + |V|²).
-    A user without ratings is served through their friends, and an unknown user or item through the biases.
+    Context adds offsets inside g, encoded attributes centre the priors of U and V, and data without ratings is read
+    as action streams. A user without ratings is served through friends and attributes, and an unknown user or item
+    through the biases.
     Ma, King and Lyu, "Learning to Recommend with Social Trust Ensemble", SIGIR 2009.
     """
 
     name = "rste"
     Settings = RSTESettings
-    Fitted = TrustFactors
+    Fitted = ExtendedFactors
     search_space: ClassVar = SEARCH_SPACE | {"alpha": Between(0, 1)}
 
-    def objective(self, data: Dataset) -> Objective:
-        return TrustEnsemble(data, self.settings, self.settings.alpha, self.settings.keep_own)
+    def learn(self, data: Dataset) -> Factors:
+        settings, encoders, actions = self.settings, {}, None
+        for name, side in (("user", data.users), ("item", data.items)):
+            if encoder := Encoder.learn(side.features, side.width, settings.code_size, self.seed):
+                encoders[name] = encoder
+        if not (data.rated and np.isfinite(data.history["rating"]).any()):
+            actions = Actions.of(data, Streams.learn(data, settings, self.report), settings.negatives, self.seed)
+            data = actions.dataset(data)
+        return self.descend(
+            data, lambda part: ExtendedEnsemble(part, settings, settings.alpha, settings.keep_own, encoders, actions)
+        )
 
     @classmethod
     def as_published(cls, **settings: Any) -> Self:

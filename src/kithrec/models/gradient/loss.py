@@ -28,9 +28,12 @@ class Link:
     def targets(self, ratings: Array) -> Array:
         return ((ratings - np.float64(self.floor)) / self.width).astype(np.float32)
 
+    def squashed(self, scores: Array) -> Array:
+        """g(s)."""
+        return (1 + np.tanh(scores / 2)) / 2 if self.logistic else scores
+
     def ratings(self, scores: Array) -> Array:
-        scores = scores.astype(np.float64)
-        return self.floor + self.width * ((1 + np.tanh(scores / 2)) / 2 if self.logistic else scores)
+        return self.floor + self.width * self.squashed(scores.astype(np.float64))
 
     def centre(self, targets: Array) -> tuple[float, float]:
         """The score that gives the mean target, and the slope of g there."""
@@ -49,7 +52,7 @@ class SquaredLoss:
         self.columns = rows.only(place=np.arange(len(targets))).transposed(width)
         self.offsets = np.zeros(len(targets), np.float32)
         self.errors = np.empty(len(targets), np.float32)  # The loss's derivative by each score.
-        self._blocks = self.rows.blocks(), self.columns.blocks()
+        self._blocks, self._room = (self.rows.blocks(), self.columns.blocks()), np.empty_like(self.errors)
 
     def evaluate(self, left: Array, right: Array, left_gradient: Array, right_gradient: Array) -> float:
         """Overwrites both gradients, and returns the loss."""
@@ -57,5 +60,7 @@ class SquaredLoss:
         entries = (rows.spans, rows.index, self.targets, self.offsets, self.logistic)
         losses = run(kernels.errors_by_user, self._blocks[0], *entries, left, right, self.errors, left_gradient)
         transposed = (columns.spans, columns.index, columns["place"])
-        run(kernels.errors_by_item, self._blocks[1], *transposed, self.errors, left, right_gradient)
+        with_ones = left.copy()
+        with_ones[:, -1] = 1
+        run(kernels.errors_by_item, self._blocks[1], *transposed, self.errors, self._room, with_ones, right_gradient)
         return sum(losses)

@@ -1,12 +1,14 @@
-"""Fitting a gradient model: λ and the stopping point come from a validation slice unless they are given."""
+"""Fitting a gradient model: penalties and the stopping point come from a validation slice unless they are given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from kithrec.data.dataset import Dataset
+from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.models.base import Model
 from kithrec.models.gradient.objective import GradientSettings, Objective
@@ -20,6 +22,7 @@ G = TypeVar("G", bound=GradientSettings)
 
 MOST_STEPS = {"lbfgs": 100, "descent": 2000}
 PATIENCE = {"lbfgs": 12, "descent": 100}
+STRIDES = {"regularization": 1.5, "context_shrinkage": 2.5}
 SEARCH_SPACE = {"rank": Between(2, 64, log=True), "regularization": Between(0.01, 3, log=True)}
 
 
@@ -31,45 +34,52 @@ class GradientModel(Model[G]):
 
     def learn(self, data: Dataset) -> Factors:
         self.ratings(data)
-        objective, settings = self.objective(data), self.settings
-        regularization = objective.usual_regularization if settings.regularization is None else settings.regularization
-        epochs = settings.epochs or MOST_STEPS[settings.optimizer] // 2
-        if settings.regularization is None or settings.epochs is None:
-            regularization, epochs = self._validated(data, regularization, epochs)
-            self.report.chosen |= {"regularization": regularization, "epochs": epochs}
-            self.report.note(f"Chose regularization {regularization:.3g} and {epochs} epochs.")
+        return self.descend(data, self.objective)
+
+    def descend(self, data: Dataset, objective_of: Callable[[Dataset], Objective]) -> Factors:
+        objective, settings = objective_of(data), self.settings
+        free = [name for name in objective.strengths if getattr(settings, name) is None]
+        objective.regularize(**{name: getattr(settings, name) for name in objective.strengths if name not in free})
+        epochs, ratings = settings.epochs or MOST_STEPS[settings.optimizer] // 2, objective.ratings
+        if (free or not settings.epochs) and (held := held_out(len(ratings.index), self.seed)) is not None:
+            trial = objective_of(replace(data, history=ratings).subset(~held))
+            trial.regularize(**objective.strengths)
+            epochs = self._validate(trial, ratings.filter(held), free)
+            objective.regularize(**trial.strengths)
+            self.report.chosen |= objective.strengths | {"epochs": epochs}
+            strengths = ", ".join(f"{name} {value:.3g}" for name, value in objective.strengths.items())
+            self.report.note(f"Chose {strengths} and {epochs} epochs.")
         point, losses = objective.start(self.seed), self.report.curves.setdefault("loss", [])
-        for step in track(self._steps(objective, regularization, epochs), "Fitting", epochs):
+        for step in track(_steps(objective, point, epochs), "Fitting", epochs):
             point = step[0]
             losses.append(step[1])
         return objective.scorer(point)
 
-    def _steps(self, objective: Objective, regularization: float, most: int) -> Iterator[tuple[Array, float]]:
-        objective.regularize(regularization)
-        return islice(minimise(objective.evaluate, objective.start(self.seed), objective.curvature()), most)
+    def _validate(self, objective: Objective, held: Rows, free: list[str]) -> int:
+        """Leaves the objective at the best value of each free strength in turn, and returns when to stop."""
+        settings, start = self.settings, objective.start(self.seed)
+        curves: dict[tuple[float, ...], list[float]] = {}
 
-    def _validated(self, data: Dataset, regularization: float, epochs: int) -> tuple[float, int]:
-        history, settings = data.history, self.settings
-        held = np.isfinite(history["rating"])
-        if (chosen := held_out(int(held.sum()), self.seed)) is None:
-            return regularization, epochs
-        held[held] = chosen
-        objective, users, items = self.objective(data.subset(~held)), history.owners()[held], history.index[held]
-        curves: dict[float, list[float]] = {}
+        def curve_at(**strengths: float) -> list[float]:
+            objective.regularize(**strengths)
+            if not (curve := curves.setdefault(tuple(objective.strengths.values()), [])):
+                steps = _steps(objective, start, settings.epochs or MOST_STEPS[settings.optimizer])
+                for point, _ in track(steps, "Validating"):
+                    curve.append(rmse(objective.predict(point, held), held["rating"]))
+                    earlier = curve[: -PATIENCE[settings.optimizer]]
+                    if not settings.epochs and earlier and min(curve) > min(earlier) * (1 - 2e-5):
+                        break
+            return curve or [rmse(objective.predict(start, held), held["rating"])]
 
-        def error(tried: float) -> float:
-            curve = curves[tried] = []
-            steps = self._steps(objective, tried, settings.epochs or MOST_STEPS[settings.optimizer])
-            for point, _ in track(steps, f"Trying regularization {tried:.3g}"):
-                curve.append(rmse(objective.predict(point, users, items), history["rating"][held]))
-                patience = PATIENCE[settings.optimizer]
-                if not settings.epochs and len(curve) > patience and min(curve) > min(curve[:-patience]) * (1 - 2e-5):
-                    break
-            return min(curve[-1:] if settings.epochs else curve, default=0.0)
+        def error(**strengths: float) -> float:
+            return min(curve_at(**strengths)[-1 if settings.epochs else 0 :])
 
-        if settings.regularization is None:
-            regularization, self.report.validation["rmse"] = walk_down(error, regularization, 1.5)
-        else:
-            self.report.validation["rmse"] = error(regularization)
-        curve = self.report.curves["validation rmse"] = curves[regularization]
-        return regularization, settings.epochs or 1 + int(np.argmin(curve or [0]))
+        for name in free:
+            best, _ = walk_down(lambda tried: error(**{name: tried}), objective.strengths[name], STRIDES[name])  # noqa: B023
+            objective.regularize(**{name: best})
+        self.report.validation["rmse"], self.report.curves["validation rmse"] = error(), curve_at()
+        return settings.epochs or 1 + int(np.argmin(curve_at()))
+
+
+def _steps(objective: Objective, start: Array, most: int) -> Iterator[tuple[Array, float]]:
+    return islice(minimise(objective.evaluate, start, objective.curvature()), most)

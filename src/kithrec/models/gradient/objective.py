@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from kithrec.data.dataset import Dataset, ratings_in
+from kithrec.data.rows import Rows
 from kithrec.kernels import gradient as kernels
 from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import cut_evenly, run
@@ -46,9 +47,9 @@ class Objective:
 
     logistic = True
 
-    def __init__(self, data: Dataset, settings: GradientSettings) -> None:
-        self.data, self.settings, self.link = data, settings, Link.of(data.scale, settings.top, self.logistic)
-        ratings = ratings_in(data.history)
+    def __init__(self, data: Dataset, settings: GradientSettings, link: Link | None = None) -> None:
+        self.data, self.settings, self.link = data, settings, link or Link.of(data.scale, settings.top, self.logistic)
+        self.ratings = ratings = ratings_in(data.history)
         targets = self.link.targets(ratings["rating"])
         mean, self.slope = self.link.centre(targets)
         self.mean = mean if settings.biases else 0.0  # Where the fitted mean starts.
@@ -57,22 +58,32 @@ class Objective:
         self.bias_penalties = biases.user_shrinkage * self.slope**2, biases.item_shrinkage * self.slope**2
         # Factors start to pay where λ falls under the residuals' top singular value, which is some such multiple.
         self.noise = max(float(targets.std(dtype=np.float64)), 0.01)
-        self.usual_regularization = 8 * self.slope * self.noise
-        self.regularize(self.usual_regularization)
+        self.strengths = {"regularization": 8 * self.slope * self.noise}  # The settings that validation may choose.
 
     def blocks(self) -> dict[str, Block]:
-        """The parameters, at the present regularization."""
+        """The parameters, at the present strengths."""
         users, items = self.factor_block(self.loss.rows.sizes, 0), self.factor_block(self.loss.columns.sizes, 1)
         return {"users": users, "items": items, "mean": Block((1, 1), 0, len(self.loss.targets) * self.slope**2, 0)}
+
+    def vectors(self, point: Array) -> Parameters:
+        """The parameters as the score uses them."""
+        return self.named(point)
 
     def tastes(self, parameters: Parameters) -> Array:
         """What meets the items' vectors, with each user's bias last."""
         return parameters["users"]
 
+    def offsets(self, parameters: Parameters, ratings: Rows) -> Array | float:
+        """The rest of the score, for the training ratings or for others."""
+        return self.mean + float(parameters["mean"][0, 0])
+
     def backward(self, parameters: Parameters, taste_gradient: Array, gradient: Parameters) -> float:
         """Fills in the gradient of all but the items, from the one by tastes. Returns any further loss."""
         gradient["users"][:] = taste_gradient
         return 0.0
+
+    def scorer(self, point: Array) -> Factors:
+        return Factors(**self.factors(point))
 
     def factor_block(self, counts: Array, side: int, bias_counts: Array | None = None) -> Block:
         """Vectors and a bias for each user (side 0) or item (side 1), who has this many ratings."""
@@ -85,10 +96,10 @@ class Objective:
 
     def penalties(self, side: int) -> Array:
         bias = self.bias_penalties[side] if self.settings.biases else FROZEN
-        return np.append(np.full(self.settings.rank, self.regularization), bias)
+        return np.append(np.full(self.settings.rank, self.strengths["regularization"]), bias)
 
-    def regularize(self, regularization: float) -> None:
-        self.regularization = regularization
+    def regularize(self, **strengths: float) -> None:
+        self.strengths |= strengths
         vars(self).pop("_layout", None)
 
     def start(self, seed: int) -> Array:
@@ -100,15 +111,15 @@ class Objective:
 
     def evaluate(self, point: Array, flat_gradient: Array) -> float:
         """Fills in the gradient at this point, and returns the loss."""
-        parameters, gradient = self.named(point), self.named(flat_gradient)
+        parameters, gradient = self.vectors(point), self.named(flat_gradient)
         tastes = self.tastes(parameters)
         taste_gradient = np.empty_like(tastes)
-        self.loss.offsets[:] = self.mean + parameters["mean"][0, 0]
+        self.loss.offsets[:] = self.offsets(parameters, self.ratings)
         loss = self.loss.evaluate(tastes, parameters["items"], taste_gradient, gradient["items"])
         gradient["mean"][:] = taste_gradient[:, -1].sum(dtype=np.float64)
-        loss += self.backward(parameters, taste_gradient, gradient)
         if not self.settings.biases:
-            gradient["users"][:, -1] = gradient["items"][:, -1] = gradient["mean"][:] = 0
+            taste_gradient[:, -1] = gradient["items"][:, -1] = gradient["mean"][:] = 0
+        loss += self.backward(parameters, taste_gradient, gradient)
         blocks = cut_evenly(len(point), GRAIN)
         return loss + sum(run(kernels.penalise, blocks, point, self._layout[1], flat_gradient))
 
@@ -120,22 +131,23 @@ class Objective:
             views[name] = flat[start:end].reshape(block.shape)
         return views
 
-    def predict(self, point: Array, users: Array, items: Array) -> Array:
-        """For validation."""
-        parameters = self.named(point)
-        left, right = self.tastes(parameters)[users], parameters["items"][items]
+    def predict(self, point: Array, ratings: Rows) -> Array:
+        """For the entries of packed rows by user, which validation held out."""
+        parameters = self.vectors(point)
+        left, right = self.tastes(parameters).take(ratings.owners(), 0), parameters["items"].take(ratings.index, 0)
         scores = np.einsum("ij,ij->i", left[:, :-1], right[:, :-1]) + left[:, -1] + right[:, -1]
-        return self.link.ratings(scores + self.mean + parameters["mean"][0, 0]).clip(*self.data.scale)
+        return self.link.ratings(scores + self.offsets(parameters, ratings)).clip(*self.data.scale)
 
-    def factors(self, point: Array) -> tuple[ItemFactors, Array, float, Link, Array]:
+    def factors(self, point: Array) -> dict[str, Any]:
         """The fields of `Factors`."""
-        parameters = self.named(point)
-        items = ItemFactors.of(parameters["items"][:, :-1], parameters["items"][:, -1])
-        mean, penalties = self.mean + float(parameters["mean"][0, 0]), np.array([self.penalties(0), self.penalties(1)])
-        return items, parameters["users"].copy(), mean, self.link, penalties
-
-    def scorer(self, point: Array) -> Factors:
-        return Factors(*self.factors(point))
+        parameters = self.vectors(point)
+        return {
+            "items": ItemFactors.of(parameters["items"][:, :-1], parameters["items"][:, -1]),
+            "users": parameters["users"].copy(),
+            "mean": self.mean + float(parameters["mean"][0, 0]),
+            "link": self.link,
+            "penalties": np.array([self.penalties(0), self.penalties(1)]),
+        }
 
     @cached_property
     def _layout(self) -> tuple[dict[str, Block], Array]:

@@ -2,16 +2,27 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from kithrec.kernels import gradient as kernels
 from kithrec.kernels.jit import Array
-from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.runner import Blocks, cut_evenly, run
 
-MEMORY = 4
+MEMORY = 3
 MOST_HALVINGS = 25
+FLAT = 1e-12  # A slope under this is rounding.
 GRAIN = 200_000
+
+
+class Step(NamedTuple):
+    """The point moved by `length` × `direction`, and the gradient by `turn`. `bend` is direction · turn."""
+
+    direction: Array
+    length: float
+    turn: Array
+    bend: float
 
 
 def minimise(
@@ -22,48 +33,51 @@ def minimise(
     `evaluate(point, gradient)` fills in the gradient and returns the loss. `curvature` is a guess at the Hessian's
     diagonal. Without it, steps go straight down the gradient.
     """
-    gradient, memory = np.empty_like(point), deque[tuple[Array, Array, float]](maxlen=MEMORY)
+    gradient, memory = np.empty_like(point), deque[Step](maxlen=MEMORY)
     loss, length = evaluate(point, gradient), 1.0
     while True:
         uphill = gradient if curvature is None else _newton_direction(gradient, curvature, memory)
-        if not (slope := _inner(uphill, gradient)) > 0:
+        if not (slope := _inner(uphill, gradient)) > FLAT:
             return
-        new_gradient = np.empty_like(point)
+        new_point, new_gradient = np.empty_like(point), np.empty_like(point)
         for _ in range(MOST_HALVINGS):
-            new_point = _added(point, -length, uphill)
+            _add(point, -length, uphill, new_point, uphill)
             if (new_loss := evaluate(new_point, new_gradient)) < loss - 1e-4 * length * slope:
                 break
             length /= 2
         else:
             return
-        if curvature is not None:
-            moved, turned = _added(new_point, -1, point, point), _added(new_gradient, -1, gradient, gradient)
-            if (bend := _inner(moved, turned)) > 0:
-                memory.append((moved, turned, bend))
+        if curvature is not None and (bend := _add(new_gradient, -1, gradient, gradient, uphill)) < 0:
+            memory.append(Step(uphill, -length, gradient, bend))
         point, gradient, loss, length = new_point, new_gradient, new_loss, length * 1.1 if curvature is None else 1.0
         yield point, loss
 
 
-def _newton_direction(gradient: Array, curvature: Array, memory: deque[tuple[Array, Array, float]]) -> Array:
-    """The two-loop recursion."""
-    direction, shares = gradient.copy(), []
-    for moved, turned, bend in reversed(memory):
-        shares.append(_inner(moved, direction) / bend)
-        _added(direction, -shares[-1], turned, direction)
-    direction /= curvature
-    if memory:
-        _, turned, bend = memory[-1]
-        direction *= np.float32(bend / _inner(turned, turned / curvature))
-    for moved, turned, bend in memory:
-        _added(direction, shares.pop() - _inner(turned, direction) / bend, moved, direction)
+def _newton_direction(gradient: Array, curvature: Array, memory: deque[Step]) -> Array:
+    """The two-loop recursion. Each pass also takes the inner product that the next one needs."""
+    if not memory:
+        return gradient / curvature
+    direction, source, last, shares = np.empty_like(gradient), gradient, memory[-1], []
+    product = _inner(last.direction, gradient)
+    for place in reversed(range(len(memory))):
+        shares.append(product / memory[place].bend)
+        product = _add(source, -shares[-1], memory[place].turn, direction, memory[max(place - 1, 0)].direction)
+        source = direction
+    scale = last.length * last.bend / sum(run(kernels.scaled_square, _blocks(gradient), last.turn, curvature))
+    product = sum(run(kernels.divide, _blocks(gradient), direction, np.float32(scale), curvature, memory[0].turn))
+    for place, step in enumerate(memory):
+        share = shares.pop() * step.length - product / step.bend
+        product = _add(direction, share, step.direction, direction, memory[min(place + 1, len(memory) - 1)].turn)
     return direction
 
 
+def _blocks(vector: Array) -> Blocks:
+    return cut_evenly(len(vector), GRAIN)
+
+
 def _inner(left: Array, right: Array) -> float:
-    return sum(run(kernels.inner, cut_evenly(len(left), GRAIN), left, right))
+    return sum(run(kernels.inner, _blocks(left), left, right))
 
 
-def _added(base: Array, scale: float, step: Array, out: Array | None = None) -> Array:
-    out = np.empty_like(base) if out is None else out
-    run(kernels.add_scaled, cut_evenly(len(base), GRAIN), base, np.float32(scale), step, out)
-    return out
+def _add(base: Array, scale: float, step: Array, out: Array, probe: Array) -> float:
+    return sum(run(kernels.add_scaled, _blocks(base), base, np.float32(scale), step, out, probe))
