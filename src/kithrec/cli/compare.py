@@ -226,7 +226,7 @@ def _show_scores(result: Evaluation) -> None:
         columns = {"Model": table["model"].to_list()}
         for name in (name for name in table.columns if name in METRICS and METRICS[name].of == kind):
             columns[result.label(name)] = [METRICS[name].shown(value) for value in table[name]]
-        show(pl.DataFrame(columns).with_columns(table["fit_seconds"].alias("Fit, s")), kind.capitalize())
+        show(pl.DataFrame(columns).with_columns(table["fit_seconds"].alias("Fit (s)")), kind.capitalize())
 
 
 def _conclude(result: Evaluation, findings: Sequence[str], report: Path | None) -> None:

@@ -8,7 +8,7 @@ import polars as pl
 from kithrec.data.dataset import Dataset
 from kithrec.evaluation.exam import Exam
 from kithrec.evaluation.measure import measure_all
-from kithrec.evaluation.scores import DIFFERENCE, Scores
+from kithrec.evaluation.scores import GAP, Scores
 from kithrec.models.base import Model
 from kithrec.progress import log
 
@@ -19,8 +19,8 @@ INPUTS = {
     "time": "the times",
     "context": "the context",
 }
-UNUSED, NEEDED = "not used", "needed"
-SCHEMA = {"input": pl.String, "model": pl.String, "with": pl.Float64, "without": pl.Float64} | DIFFERENCE
+EFFECTS, UNUSED, NEEDED = ("helps", "hurts"), "not used", "needed"
+SCHEMA = dict.fromkeys(("model", "metric", "input"), pl.String) | {"with": pl.Float64, "without": pl.Float64} | GAP
 
 
 def inputs_of(data: Dataset) -> list[str]:
@@ -56,9 +56,7 @@ def ablation(
             slack = abs(figure - (twin.figure(metric) or 0.0))
             for name, less in reduced.items():
                 row = {"input": name, "model": label, "metric": metric, "with": figure, "without": less.figure(metric)}
-                gap = full.against(less, metric, ("helps", "hurts"), slack) if name in changed else None
+                gap = full.against(less, metric, EFFECTS, slack) if name in changed else None
                 rows.append(row | (gap or {"verdict": UNUSED if less.answers == full.answers else NEEDED}))
         waiting = [name for name in waiting if every or name not in changed]
-    rows.sort(key=lambda row: list(INPUTS).index(str(row["input"])))
-    columns = ["input", "model", "metric", "with", "without", "difference", "low", "high", "verdict"]
-    return pl.DataFrame(rows, SCHEMA).select(columns)
+    return pl.DataFrame(rows, SCHEMA)

@@ -17,7 +17,7 @@ from kithrec.evaluation.ablation import ablation
 from kithrec.evaluation.exam import Exam, Rules
 from kithrec.evaluation.measure import measure_all
 from kithrec.evaluation.result import BASELINES, Evaluation
-from kithrec.evaluation.scores import DIFFERENCE, FEWEST_USERS, Scores
+from kithrec.evaluation.scores import FEWEST_USERS, GAP, Scores
 from kithrec.models.base import Model
 from kithrec.models.registry import DEFAULT, model_class
 from kithrec.progress import log
@@ -66,7 +66,7 @@ def evaluate(
     plan, rules = Plan(split, holdout, folds, cut, test, seed), Rules(k, keep_seen, sample)
     check_lead(metric or "ndcg")
     if ablate not in ("first", "all", "none"):
-        raise unknown("ablation", ablate, ("first", "all", "none"))
+        raise unknown("ablation", str(ablate), ("first", "all", "none"))
     data = as_dataset(data)
     entrants = _labelled(usual_models(data) if models is None else models, seed, threads)
     return compare(data, plan.split(data), entrants, rules, metric, ablate, seed)
@@ -140,7 +140,7 @@ def compare(
     table = _table(scores, headlines[0])
     scores = {label: scores[label] for label in table["model"]}
     gaps = [
-        {"model": label, "against": other} | gap
+        {"model": label, "against": other, "metric": name} | gap
         for name in headlines
         for label, other in permutations(scores, 2)
         if (gap := scores[label].against(scores[other], name, ("better", "worse")))
@@ -148,7 +148,7 @@ def compare(
     slices = [{"model": label} | row for name in headlines for label in scores for row in scores[label].slices(name)]
     return Evaluation(
         table=table,
-        differences=pl.DataFrame(gaps, {"model": pl.String, "against": pl.String} | DIFFERENCE),
+        differences=pl.DataFrame(gaps, dict.fromkeys(("model", "against", "metric"), pl.String) | GAP),
         slices=pl.DataFrame(slices),
         ablation=ablation(ablated, scores, exams, headlines, ablate == "all"),
         metrics=headlines,
@@ -156,7 +156,7 @@ def compare(
         models={label: models[label].unfitted() for label in scores},
         reports={label: each.folds[0].report for label, each in scores.items()},
         setup=_setup(data, split, exams, seed),
-        notes=split.notes + _cautions(exams) + [f"{label} is left out: {why}." for label, why in refusals.items()],
+        notes=split.notes + _cautions(exams) + [f"`{label}` is left out: {why}." for label, why in refusals.items()],
     )
 
 
@@ -209,11 +209,11 @@ def _cautions(exams: Sequence[Exam]) -> list[str]:
         users, items = (rows["history"] == 0).sum(), rows["new"].sum()
         if users or items:
             unlisted = (rows["item_code"] < 0).sum() if kind == "likes" else 0
-            notes.append(
-                f"Of the {rows.height:,} held-out {kind}, {users:,} are by users and {items:,} are of items with no "
-                "training history. They all count"
-                + (f", even the {unlisted:,} that no list can hold, as no catalogue has them." if unlisted else ".")
+            note = f"Of the {rows.height:,} held-out {kind}, new users gave {users:,} and new items got {items:,}."
+            beyond = (
+                f", even the {unlisted:,} of items that the catalogue lacks and no list can hold" if unlisted else ""
             )
+            notes.append(f"{note} They all count{beyond}.")
         if 0 < (count := rows["user"].n_unique()) < FEWEST_USERS:
             notes.append(f"The held-out {kind} come from too few users ({count}) to tell models apart.")
     return notes

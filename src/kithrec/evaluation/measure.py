@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from kithrec.models.base import Model
 from kithrec.models.listing import Lister
 from kithrec.models.provenance import Report
 from kithrec.models.scorer import BASES, POPULATION, Lists, People, Request
-from kithrec.progress import log
+from kithrec.progress import log, track
 
 LONGEST_TIE = 500  # A tie that runs further past the list than this is taken to run to the end of the catalogue.
 BATCH = 2048
@@ -77,7 +78,8 @@ def measure(model: Model[Any], exam: Exam, without: str | None) -> Marks:
 
 def measure_all(jobs: Sequence[tuple[Model[Any], str | None]], exams: Sequence[Exam]) -> list[list[Marks]]:
     """For each model and input to leave out, its marks on each fold. Every fit of a comparison or a search is here."""
-    marks = [measure(model, exam, without) for model, without in jobs for exam in exams]
+    work = [(model, exam, without) for model, without in jobs for exam in exams]
+    marks = list(starmap(measure, track(work, "Fitting and marking")))
     return [marks[start : start + len(exams)] for start in range(0, len(marks), len(exams))]
 
 

@@ -14,17 +14,18 @@ from kithrec import __version__
 from kithrec.data.metrics import METRICS
 from kithrec.evaluation import charts
 from kithrec.evaluation.ablation import INPUTS
-from kithrec.evaluation.result import BASELINES, Evaluation
+from kithrec.evaluation.result import BASELINES, NOUNS, Evaluation
 from kithrec.files import replacing
 
 TITLE = "Which recommender works best on this data?"
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 KINDS = {
-    "lists": ("Lists", "Each user gets a list, which is checked against the held-out items that they went on to like."),
-    "ratings": ("Predicted ratings", "Each held-out rating is predicted. Models that only make lists are left out."),
+    "lists": "Each user gets a list, which is checked against the held-out items that they liked. Sorting by predicted "
+    "rating favours obscure items, so a model that is good at ratings may well be poor here.",
+    "ratings": "Each held-out rating is predicted. Models that only make lists are left out.",
 }
-SLICES = {"history": "Rows of history in training", "friends": "People they trust", "items": "Items"}
-SECONDS = {"fit_seconds": "Fit, s", "list_seconds": "Lists, s"}
+SLICES = {"history": "The user's interactions in training", "friends": "People they trust", "items": "Items"}
+SECONDS = {"fit_seconds": "Fit (s)", "list_seconds": "Lists (s)"}
 
 
 class Markup(str):
@@ -83,7 +84,13 @@ def _scores(result: Evaluation) -> list[Markup]:
         for row in table.to_dicts():
             cells = [_figure(row[name], name, table[name].to_list()) for name in names]
             cells.insert(1, _gap(gaps.get(row["model"])))
-            rows.append([_model(row["model"]), *cells, *(tag("td", f"{row[name]:.2f}") for name in times)])
+            rows.append(
+                [
+                    _model(row["model"]),
+                    *cells,
+                    *(tag("td", f"{row[name]:.{3 if row[name] < 1 else 1}f}") for name in times),
+                ]
+            )
         headings = ["Model", result.label(lead), f"Against {best}", *map(result.label, names[1:])]
         meanings = [(result.label(name), _meaning(name, result.k)) for name in names]
         explanation = (
@@ -91,8 +98,8 @@ def _scores(result: Evaluation) -> list[Markup]:
             "the users. Where the interval includes 0, the gap may be chance."
         )
         parts += [
-            tag("h2", KINDS[kind][0]),
-            tag("p", f"{KINDS[kind][1]} {explanation}"),
+            tag("h2", NOUNS[kind].capitalize()),
+            tag("p", f"{KINDS[kind]} {explanation}"),
             _table([_headings([*headings, *(SECONDS[name] for name in times)])], rows),
             _terms(meanings, "aside"),
         ]
@@ -138,7 +145,7 @@ def _slices(result: Evaluation) -> list[Markup]:
         columns = {
             (by, name): part
             for by in SLICES
-            if by == "items" or found.filter(by=by)["slice"].n_unique() > 1 or by == "history"
+            if by == "history" or found.filter(by=by)["slice"].n_unique() > 1
             for (name,), part in found.filter(by=by).partition_by("slice", as_dict=True).items()
         }
         spans = {by: sum(key[0] == by for key in columns) for by in SLICES}
@@ -156,7 +163,10 @@ def _slices(result: Evaluation) -> list[Markup]:
                 for part in columns.values()
             ]
             rows.append([_model(model), *cells])
-        parts += [tag("h3", f"{KINDS[METRICS[metric].of][0]}: {result.label(metric)}"), _table(headings, rows)]
+        parts += [
+            tag("h3", f"{NOUNS[METRICS[metric].of].capitalize()}: {result.label(metric)}"),
+            _table(headings, rows),
+        ]
     return parts
 
 
@@ -222,7 +232,11 @@ def _terms(terms: Iterable[tuple[str, Any]], kind: str = "") -> Markup:
 
 
 def _bullets(lines: Sequence[str]) -> Markup:
-    return tag("ul", [tag("li", line) for line in lines])
+    """Models' names stand between backticks."""
+    pieces = [
+        [tag("b", piece) if place % 2 else piece for place, piece in enumerate(line.split("`"))] for line in lines
+    ]
+    return tag("ul", [tag("li", line) for line in pieces])
 
 
 def _chart(svg: bytes | None, description: str) -> list[Markup]:

@@ -7,12 +7,13 @@ from typing import Any
 import polars as pl
 
 from kithrec.data.metrics import METRICS
-from kithrec.evaluation.ablation import INPUTS, NEEDED, UNUSED
+from kithrec.evaluation.ablation import EFFECTS, INPUTS, NEEDED, UNUSED
 from kithrec.evaluation.scores import UNSURE
 from kithrec.models.base import Model
 from kithrec.models.provenance import Report
 
 BASELINES = {"lists": "popular", "ratings": "bias"}
+NOUNS = {"lists": "lists", "ratings": "predicted ratings"}
 
 
 @dataclass(repr=False)
@@ -56,8 +57,8 @@ class Evaluation:
     @property
     def findings(self) -> list[str]:
         """Which model is best and which inputs help, in sentences."""
-        inputs = self.ablation.partition_by("input", maintain_order=True)
-        return [*map(self._standing, self.metrics), *(line for rows in inputs for line in self._worth(rows))]
+        trials = self.ablation.partition_by("model", "metric", maintain_order=True)
+        return [*map(self._standing, self.metrics), *dict.fromkeys(map(self._worth, trials))]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes one self-contained web page. It needs the `report` extra."""
@@ -75,27 +76,25 @@ class Evaluation:
     def _standing(self, metric: str) -> str:
         figures, kind = dict(self.ranked(metric).select("model", metric).iter_rows()), METRICS[metric].of
         best, baseline = next(iter(figures)), BASELINES[kind]
-        text = f"The best {kind if kind == 'lists' else 'predicted ratings'} come from {best}"
-        text += f", the baseline: {self.label(metric)} " if best == baseline else f": {self.label(metric)} "
-        text += f"{figures[best]:.4f}"
-        text += "." if best == baseline else f", against {figures[baseline]:.4f} for the baseline, {baseline}."
+        text = f"The best {NOUNS[kind]} come from `{best}`, with {self.label(metric)} {figures[best]:.4f}. "
+        text += (
+            "It is the baseline." if best == baseline else f"The baseline, `{baseline}`, has {figures[baseline]:.4f}."
+        )
         rivals = self.differences.filter(model=best, metric=metric)
         if close := rivals.filter(verdict=UNSURE)["against"].to_list():
-            return f"{text} This test cannot tell it from {' or '.join(close)}."
-        return f"{text} Its lead is too large to be chance." if rivals.height else text
+            return f"{text} This test cannot tell `{best}` from `{'` or `'.join(close)}`."
+        return f"{text} The lead of `{best}` is unlikely to be chance." if rivals.height else text
 
-    def _worth(self, rows: pl.DataFrame) -> list[str]:
-        name = INPUTS[rows["input"][0]].capitalize()
-        used = rows.filter(pl.col("verdict") != UNUSED).partition_by("model", maintain_order=True)
-        if not used:
-            return [f"{name}: not used by {' or '.join(rows['model'].unique(maintain_order=True))}."]
-        return [f"{name}, in {each['model'][0]}: {self._verdicts(each)}." for each in used]
-
-    def _verdicts(self, rows: pl.DataFrame) -> str:
-        if (rows["verdict"] == NEEDED).all():
-            return "needed, as the model cannot be fitted otherwise"
-        return "; ".join(
-            f"for {METRICS[metric].of}, {verdict}"
-            + ("" if without is None else f" ({self.label(metric)} {full:.4f} with, {without:.4f} without)")
-            for metric, verdict, full, without in rows.select("metric", "verdict", "with", "without").iter_rows()
-        )
+    def _worth(self, rows: pl.DataFrame) -> str:
+        """Of one model's inputs, by one metric."""
+        model, metric, figure = rows.select("model", "metric", "with").row(0)
+        if (rows["verdict"] == UNUSED).all():
+            return f"`{model}` does not use {' or '.join(INPUTS[name] for name in rows['input'])}."
+        text = f"The inputs to the {NOUNS[METRICS[metric].of]} of `{model}` ({self.label(metric)} {figure:.4f})."
+        for verdict in (*EFFECTS, UNSURE, NEEDED, UNUSED):
+            named = [
+                INPUTS[name] + (f" ({without:.4f} without)" if verdict in EFFECTS else "")
+                for name, without in rows.filter(verdict=verdict).select("input", "without").iter_rows()
+            ]
+            text += f" {verdict.capitalize()}: {', '.join(named)}." if named else ""
+        return text

@@ -1,6 +1,7 @@
 """A model's marks over all folds, and the difference between two models."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,7 @@ from kithrec.kernels.jit import Array
 FEWEST_USERS = 20  # With fewer, a bootstrap interval is too narrow to be believed.
 UNSURE = "cannot tell"
 BANDS = {"history": (1, 5, 20, 100), "friends": (1, 5, 20)}  # Where each band after "0" starts.
-DIFFERENCE = {
-    "metric": pl.String,
-    "difference": pl.Float64,
-    "low": pl.Float64,
-    "high": pl.Float64,
-    "verdict": pl.String,
-}
+GAP = {"difference": pl.Float64, "low": pl.Float64, "high": pl.Float64, "verdict": pl.String}
 
 
 @dataclass
@@ -39,16 +34,14 @@ class Scores:
 
     def rows(self, metric: str, items: str = "all") -> pl.DataFrame | None:
         """The users' marks, if the model has this metric."""
-        tables = [table for fold in self.folds for table in fold.tables.values() if metric in table]
-        return (
-            pl.concat(tables, how="diagonal").filter(items=items).sort("user", maintain_order=True) if tables else None
-        )
+        table = self._pooled.get(METRICS[metric].of)
+        return table.filter(items=items) if table is not None and metric in table else None
 
     def figure(self, name: str) -> float | None:
         """A metric, or the seconds that a fold took."""
         if figures := [fold.figures[name] for fold in self.folds if name in fold.figures]:
             return float(np.mean(figures))
-        return None if (rows := self.rows(name)) is None else _mean(rows, name)
+        return None if name not in METRICS or (rows := self.rows(name)) is None else _mean(rows, name)
 
     def against(
         self, other: "Scores", metric: str, words: tuple[str, str], slack: float = 0.0
@@ -65,7 +58,7 @@ class Scores:
         sure = (low > 0 or high < 0) and ours["user"].n_unique() >= FEWEST_USERS
         verdict = words[low * METRICS[metric].sign < 0] if sure else UNSURE
         difference = _mean(ours, metric) - _mean(theirs, metric)
-        return {"metric": metric, "difference": difference, "low": low, "high": high, "verdict": verdict}
+        return {"difference": difference, "low": low, "high": high, "verdict": verdict}
 
     def slices(self, metric: str) -> list[dict[str, Any]]:
         """The metric by the size of the user's history, by their friends, and by whether the item is new."""
@@ -74,13 +67,23 @@ class Scores:
         parts: dict[tuple[str, str], Any] = {("items", name): self.rows(metric, name) for name in ("known", "new")}
         for by, starts in BANDS.items():
             for start, stop in zip((0, *starts), (*starts, np.inf), strict=True):
-                name = "0" if not start else f"{start}+" if stop == np.inf else f"{start}-{stop - 1}"
+                name = "0" if not start else f"{start}+" if stop == np.inf else f"{start} to {stop - 1}"
                 parts[by, name] = rows.filter(pl.col(by).is_between(start, stop, "left"))
         return [
             {"by": by, "slice": name, "metric": metric, "users": part["user"].n_unique(), "value": _mean(part, metric)}
             for (by, name), part in parts.items()
             if part.height
         ]
+
+    @cached_property
+    def _pooled(self) -> dict[str, pl.DataFrame]:
+        """In the order of users, which is then the same for every model."""
+        pooled = {}
+        for kind in {kind for fold in self.folds for kind in fold.tables}:
+            tables = [fold.tables[kind] for fold in self.folds if kind in fold.tables]
+            shared = set.intersection(*(set(table.columns) for table in tables))
+            pooled[kind] = pl.concat(table.select(shared) for table in tables).sort("user", maintain_order=True)
+        return pooled
 
     def _resampled(self, rows: pl.DataFrame, metric: str) -> Array:
         if metric not in self._resamples:

@@ -1,5 +1,6 @@
 """Searching a model's settings with Optuna, inside the training part of a split."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -94,6 +95,7 @@ def tune(
 
     kind = plan.kind_for(data)
     outer = (Plan("random", seed=seed) if kind == "k-fold" else plan).split(data)
+    exams_for(outer, rules, metric, seed)  # A test that cannot measure the metric is refused before the search.
     inner = Plan(None if kind == "given" else kind, holdout, folds, seed=seed).split(outer.folds[0].train)
     exams = [exam.only(METRICS[metric].of) for exam in exams_for(inner, rules, metric, seed)[0]]
     with _study(optuna, metric, seed) as study:
@@ -153,8 +155,7 @@ def _search(
         settings = {name: _suggest(trial, model, name, values) for name, values in space.items()}
         scores, spelled = scored(settings), " ".join(f"{name}={value}" for name, value in settings.items())
         figure = None if scores.refusal else scores.figure(metric)
-        if figure is None or figure != figure:
-            study.tell(trial, float("nan"))
+        if figure is None or math.isnan(figure):
             log.warning(f"Skipped {spelled}: {scores.refusal or 'the fit diverged'}.")
             continue
         study.tell(trial, figure)
