@@ -127,6 +127,8 @@ def test_a_missing_file_is_named(tmp_path):
         ("Kunde,Film,Note\n1,2,4\n", {"columns": {"Kunde": "user", "Note": "rating"}}, [(1, 2, 4.0)]),
         ("Kunde,Ware,Note\n1,2,4\n", {"columns": ["user", "item", "rating"]}, [(1, 2, 4.0)]),
         ("item,user,rating,time\n2,1,4,9\n", {"columns": "user,item,_,rating"}, [(1, 2, 4.0, 9.0)]),
+        ("userId,movieId\n1,2\n", {"columns": "item=1,user=2"}, [(1, 2)]),
+        ("user,item,rating,rating\n1,2,4,5\n", {"columns": "rating=4"}, [(1, 2, 5.0)]),
         ("user,item,rating,mine\n1,2,4,5\n", {"columns": "rating=mine"}, [(1, 2, 5.0)]),
         ("user,item,score\n1,2,x\n", {"kinds": {"score": "ignore"}}, [(1, 2)]),
         ("kunde,artikel\na,b\n", {"columns": "user,item", "header": True}, [("a", "b")]),

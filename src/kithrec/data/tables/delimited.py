@@ -89,21 +89,22 @@ def _without_comments(name: str, data: bytes, words: frozenset[str]) -> tuple[by
 
 
 def _separator(name: str, data: bytes, words: frozenset[str]) -> str:
+    """The mark that parts a header into known names. Without one, the shape of the rows decides."""
     lines = [line for line in data[:HEAD_BYTES].decode(errors="ignore").split("\n")[:HEAD_ROWS] if line.strip()]
     sample = "\n".join(lines)
     present = [mark for mark in ",;\t| " if mark in sample]
-    if not lines or all(key(line) in words and not re.search("[,;\t|]", line) for line in lines[:1]):
+    if not lines or (key(lines[0]) in words and not re.search("[,;\t|]", lines[0])):  # One column, or a title.
         return next((mark for mark in present if mark in "".join(lines[1:2]) and mark != " "), ",")
-    if re.search(r"^\d+::", sample, re.MULTILINE) or (key(lines[0].split("::")[0]) in words and "::" in lines[0]):
-        return "::"
     known = {
         mark: max(sum(key(cell) in words for cell in line.split(mark)) for line in lines[:20] if mark in line)
-        for mark in present
+        for mark in (*present, "::")
         if any(mark in line for line in lines[:20]) and (mark != " " or _is_spaced_header(lines, words))
     }
     for mark in sorted(known, key=known.__getitem__, reverse=True):
         if known[mark] > 1 or (known[mark] and all(mark in line for line in lines[:2])):
             return mark
+    if all(re.match(r"\d+::", line) for line in lines[1:2] or lines):
+        return "::"
     if all(re.match(r"\s*[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?(\s|$)", line) for line in lines[1:] or lines):
         return " "
     if len(present) < 2 or all("\t" in line.strip() for line in lines):
@@ -118,7 +119,7 @@ def _separator(name: str, data: bytes, words: frozenset[str]) -> str:
 
 def _is_spaced_header(lines: list[str], words: frozenset[str]) -> bool:
     """Whether the first line is known names between spaces, and not a title that holds some."""
-    return all(key(word) in words for word in lines[0].split()) and all(" " in line for line in lines[:2])
+    return all(key(word) in words for word in lines[0].split()) and bool(re.search('[ "]', lines[:2][-1]))
 
 
 def _single_spaced(data: bytes) -> bytes:

@@ -6,6 +6,7 @@ same table, or names the line that is wrong.
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,17 +31,13 @@ def read_plain(path: Path, source: Source, words: frozenset[str], amounts: froze
         return None
     text = np.memmap(path, mode="r").view(np.ndarray)
     top = text[:HEAD_BYTES].tobytes().rpartition(b"\n")[0]
-    if not re.fullmatch(rb'\w[^"\0]*', top) or re.search(rb"\r[^\n]", top + text[-HEAD_BYTES:].tobytes()):
+    if not re.fullmatch(rb'[\w,][^"\0]*', top) or re.search(rb"\r[^\n]", top + text[-HEAD_BYTES:].tobytes()):
         return None
     try:
         head = read_delimited(str(path), source, top.decode().encode(), words)
         separator, skip = head.separator or "", int(head.has_header)
-        if (
-            head.notes
-            or len(head.columns) > SPARSEST
-            or separator not in ",;\t|"
-            or head.place(0) != f"line {skip + 1}"
-        ):
+        usual = separator in ",;\t|" and len(head.columns) <= SPARSEST and head.place(0) == f"line {skip + 1}"
+        if head.notes or not usual:
             return None
         types = [_type(column, key(column.name) in amounts and separator != ";") for column in head.columns]
         schema = {numbered(at): dtype for at, dtype in enumerate(types)}
@@ -57,9 +54,7 @@ def read_plain(path: Path, source: Source, words: frozenset[str], amounts: froze
     except (InputError, UnicodeError, pl.exceptions.PolarsError):
         return None
     columns = [column.alias(name) for column, name in zip(frame, head.names, strict=True)]
-    raw = Raw(
-        head.name, source, columns, lambda row: f"line {skip + row + 1}", head.has_header, True, separator, tidy=tidy
-    )
+    raw = replace(head, columns=columns, place=lambda row: f"line {skip + row + 1}", tidy=tidy)
     trim(raw)
     return raw
 

@@ -137,10 +137,11 @@ def _open(
 
 def _by_position(raw: Raw, needed: Sequence[str], optional: Sequence[str]) -> dict[int, str]:
     """Without a header only the usual layout is safe: two ids, then a small number, then a time."""
-    looks = [_look(column, raw) for column in raw.columns if column.count()][len(needed) :]
+    width = max((at + 1 for at, column in enumerate(raw.columns) if column.count()), default=0)
+    looks = [_look(column, raw) for column in raw.columns[len(needed) : width]]
     number = optional[0] if optional and "action" not in looks else "_"
     names = [*needed, *(number if look == "small" else look for look in looks)]
-    if len(raw.columns) >= len(needed) and (not looks or (optional and looks in (["small"], ["small", "time"]))):
+    if width >= len(needed) and (not looks or (optional and looks in (["small"], ["small", "time"]))):
         raw.note(f"has no header, and was read as {','.join(names)}")
         return dict(enumerate(names))
     # Of several columns that could have one role, the last is the likeliest.

@@ -1,7 +1,7 @@
 """Which column plays which role: by its name, or as --columns says."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from kithrec.data.tables.raw import Raw, listed, quoted
@@ -89,11 +89,11 @@ def header_words(source: Source, roles: Sequence[str], context: Sequence[str]) -
 def renames(raw: Raw, roles: Sequence[str], strict: bool) -> dict[int, str]:
     """The new name of each column that --columns speaks of. Unless `strict`, it may speak of absent ones."""
     asked, names = asked_columns(raw.source), raw.names
+    # Positions may have been stored with a model, and this table may be laid out differently.
+    if any(role in roles and _disagrees(names, at, role) for at, role in _positions(asked, names)):
+        raw.note("went by the header, which disagrees with the positions in --columns; ROLE=NAME overrides it")
+        return {}
     if isinstance(asked, list):
-        # The list may have been stored with a model, and this table may be laid out differently.
-        if any(new in roles and find(new, names) not in (None, position) for position, new in enumerate(asked)):
-            raw.note("went by the header, which disagrees with the list of columns; --columns ROLE=NAME overrides it")
-            return {}
         if strict and len(asked) > len(names):
             raise raw.error(f"--columns names {len(asked)} columns, but the table has {len(names)}")
         return dict(enumerate(asked[: len(names)]))
@@ -111,6 +111,20 @@ def renames(raw: Raw, roles: Sequence[str], strict: bool) -> dict[int, str]:
         elif strict:
             raise raw.error(f"--columns speaks of {quoted(old)}, but the columns are {listed(names)}")
     return found
+
+
+def _positions(asked: list[str] | dict[str, str], names: list[str]) -> Iterable[tuple[int, str]]:
+    if isinstance(asked, list):
+        return enumerate(asked)
+    return ((int(old) - 1, new) for new, old in asked.items() if old.isdecimal() and old not in names)
+
+
+def _disagrees(names: list[str], position: int, role: str) -> bool:
+    """Whether the header has this role elsewhere, or has users and items the other way round."""
+    there = key(names[position]) if 0 <= position < len(names) else ""
+    opposite = {"user": "item", "item": "user"}.get(role)
+    named_elsewhere = there != key(role) and find(role, names) is not None
+    return named_elsewhere or (opposite is not None and there in ANY_SPELLING[opposite])
 
 
 def assign(raw: Raw, free: dict[int, str], roles: Sequence[str]) -> dict[str, int]:
