@@ -69,11 +69,11 @@ def test_three_weeks_of_a_shop(command):
     tonight = lists("--all", "-n", 5, "--keep-seen")
     assert tonight.height == 5 * shop.users.height and set(tonight["item"]) <= set(in_stock)
     command("update", model, "--unhide", *shop.items["item"][1:])
-    rated = shop.ratings.filter(pl.col("time") < start, pl.col("item") != "film1", user="anna").head(1)
+    rated = shop.ratings.filter(pl.col("time") < start, pl.col("item") != "film1").head(1)
     rated.select("user", "item").write_csv("taken-back.csv")
     shop.trust.head(1).write_csv("unfollowed.csv")
     command("update", model, "--remove", "taken-back.csv", "--untrust", "unfollowed.csv")
-    assert rated["item"][0] in lists("--user", "anna", "-n", 500)["item"]
+    assert rated["item"][0] in lists("--user", rated["user"][0], "-n", 500)["item"]
     assert facts()["counts"]["links"] == shop.trust.height - 1
     assert LEAVER.encode() in model.read_bytes()
     command("forget", model, "--user", LEAVER)

@@ -60,6 +60,20 @@ class Encoding:
         bins = [f"{self.column}<{edges[0]}", *inner, f"{self.column}>={edges[-1]}"] if edges else []
         return [self.column, *bins]
 
+    @property
+    def phrases(self) -> list[str]:
+        """The features as a sentence would name them."""
+        if self.kind in ("category", "list"):
+            return [
+                value if len(value) > 3 and value[0].isalpha() else f"{self.column} {value}" for value in self.values
+            ]
+        if self.kind == "text":
+            return [f"the word “{value}”" for value in self.values]
+        edges = [f"{edge:.10g}" for edge in self.edges]
+        inner = [f"{low}–{high}" for low, high in pairwise(edges)]
+        bins = [f"under {edges[0]}", *inner, f"from {edges[-1]}"] if edges else []
+        return [f"its {self.column}" if self.spread else self.column, *(f"{self.column} {each}" for each in bins)]
+
     def encode(self, column: pl.Series) -> Entries:
         if self.kind in ("flag", "number"):
             return self._encode_numbers(column.cast(pl.Float64).to_numpy())

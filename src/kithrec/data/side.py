@@ -49,6 +49,10 @@ class Side:
     def feature_names(self) -> list[str]:
         return [name for encoding in self.encodings for name in encoding.names]
 
+    @cached_property
+    def feature_phrases(self) -> list[str]:
+        return [phrase for encoding in self.encodings for phrase in encoding.phrases]
+
     @property
     def width(self) -> int:
         """How many features there are."""

@@ -28,7 +28,7 @@ log = logging.getLogger("kithrec.serving")
 
 @dataclass
 class Receipt:
-    """`skipped` rows were counted before, or belong to a forgotten user. `ignored` columns have no place in the model."""
+    """`skipped` rows were counted before, or belong to a forgotten user. The model has no `ignored` column."""
 
     accepted: int = 0
     skipped: int = 0
@@ -45,6 +45,7 @@ class Service:
         model = base.load(path, threads=threads, mapped=False)
         self.journal = Journal(journal_of(path), create=True)
         self._model = self._readied(model)
+        _warm_up_writes(base.load(path))
 
     @property
     def model(self) -> Model[Any]:
@@ -98,8 +99,7 @@ class Service:
             self.journal.forget(unrecorded)
         returned = model.apply(Update(forget=self.journal.forgotten())).forget
         catch_up(model, self.journal)
-        for who in (model.users.head(1), Visitor(model.items.head(1))):
-            model.recommend(who, 1, reasons=True)
+        _warm_up(model)
         if returned:
             self._rewrite_file()
         return model
@@ -115,7 +115,7 @@ class Service:
 
     @staticmethod
     def _to_record(data: Dataset, kind: str, table: Table) -> pl.DataFrame:
-        """The rows that count, with ids as text. Each event gets an id and a time, by which any later model knows it."""
+        """The rows that count, with ids as text. Each event gets a time, and an id by which later models know it."""
         frame = entries.without_forgotten(data, table.frame)
         ids = [frame[name].cast(pl.String) for name in ("user", "item", "truster", "trustee") if name in frame]
         if kind != "interactions":
@@ -134,3 +134,17 @@ class Service:
         except OSError:
             return ()
         return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _warm_up(model: Model[Any]) -> None:
+    """Loads or compiles the kernels now, so that no request waits for that."""
+    users, item = model.users.head(1), model.items[0]
+    for who in (users, Visitor(item)):
+        model.recommend(who, 1, reasons=True, diversity=0.5)
+    model.similar_items(item)
+    model.predict([(user, item) for user in users])
+
+
+def _warm_up_writes(scratch: Model[Any]) -> None:
+    rating = {"rating": scratch.data.scale[1]} if scratch.data.rated else {}
+    scratch.update([{"user": "nobody", "item": item, **rating} for item in {scratch.items[0], "nothing"}])

@@ -102,7 +102,8 @@ def sentence(data: Dataset, reasons: list[Reason]) -> str:
 
 def _phrase(data: Dataset, reason: Reason) -> str:
     items, users = (np.array(codes[:MOST_NAMED], np.int32) for codes in (reason.items, reason.users))
-    features = [data.items.feature_names[feature] for feature in reason.features[:MOST_NAMED]]
+    features = [data.items.feature_phrases[feature] for feature in reason.features[:MOST_NAMED]]
+    features = [phrase for phrase in features if not phrase.startswith("its ")] or features
     evidence = {"items": list(data.items.labels(items)), "users": list(data.users.labels(users)), "features": features}
     return reason.phrase.format_map({kind: _listed(names) for kind, names in evidence.items()})
 

@@ -48,5 +48,5 @@ def add_writes(router: APIRouter, service: Service) -> None:
 
     @router.delete("/users")
     def forget_user(user: Text) -> dict[str, bool]:
-        """Removes a user for good: from the model, its file and the journal. Later writes that name them are skipped."""
+        """Removes a user for good: from the model, its file and the journal. Later writes of theirs are skipped."""
         return {"known": service.forget(user)}
