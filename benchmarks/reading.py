@@ -51,7 +51,7 @@ def main(folder: str, rows: str = "10_000_000") -> None:
         path = Path(folder) / f"{shape}-{int(rows)}.csv"
         if not path.exists():
             generate(shape, int(rows)).write_csv(path)
-        polars, ours = np.min([(seconds(pl.read_csv, path), seconds(kr.Dataset.read, path)) for _ in range(3)], axis=0)
+        polars, ours = np.min([(seconds(pl.read_csv, path), seconds(kr.Dataset.read, path)) for _ in range(5)], axis=0)
         print(f"| {shape} | {polars:.2f} | {ours:.2f} | {ours / polars:.1f} |", flush=True)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from kithrec.data.dataset import Dataset
 from kithrec.data.ids import numbered
 from kithrec.data.rows import Rows
 
@@ -14,6 +15,9 @@ def test_numbering(spell):
     distinct, places = numbered(column)
     assert distinct.is_unique().all()
     assert distinct.gather(places).equals(column)
+    data = Dataset.read(pl.DataFrame({"user": column, "item": column}))
+    assert data.users.ids.texts.take(data.history.owners()).equals(data.items.ids.texts.take(data.history.index))
+    assert data.items.ids.texts.take(data.history.index).sort().equals(column.cast(pl.String).sort())
 
 
 @pytest.mark.parametrize(("size", "width"), [(0, 5), (9, 4), (50_001, 64), (50_001, 2**24)])

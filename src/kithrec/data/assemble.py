@@ -131,6 +131,12 @@ def _linked_ids(trust: Table, active: pl.Series) -> pl.Series:
     return linked
 
 
+def _codes(ids: Ids, distinct: pl.Series, places: Array) -> Array:
+    if len(distinct) == len(ids) and distinct.dtype == pl.Int64 and distinct.is_sorted() and distinct[0] >= 0:
+        return places  # Whole numbers are coded in their natural order, and no other table added an id.
+    return taken(ids.codes(distinct), places)
+
+
 def _history(data: Dataset, rows: pl.DataFrame, ends: list[tuple[pl.Series, Array]]) -> Rows:
     """`ends` are the rows' users and items, as `numbered` gives them."""
     names = [name for name in entries.COLUMNS if name in rows and rows[name].null_count() < rows.height]
@@ -140,8 +146,7 @@ def _history(data: Dataset, rows: pl.DataFrame, ends: list[tuple[pl.Series, Arra
     if data.context_columns:
         names.append("context")
         entries.learn_contexts(data, rows)
-    sides = list(zip((data.users, data.items), ends, strict=True))
-    users, items = _each(lambda side, end: taken(side.ids.codes(end[0]), end[1]), *sides)
+    users, items = _each(_codes, (data.users.ids, *ends[0]), (data.items.ids, *ends[1]))
     columns = entries.history_columns(data, rows, names)
     history = Rows.group(users, len(data.users), items, columns, len(data.items))
     if "rating" in history:

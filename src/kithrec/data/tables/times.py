@@ -19,6 +19,7 @@ _WRITTEN = re.compile(
     r"(?:UTC|GMT|Z)?(?P<zone>[-+][\d:]+)?)?",
     re.IGNORECASE,
 )
+_CLOCK = r"[T, ]+(\d\d?:\d\d.*)$"
 _PLAIN_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _ORDERED_DAYS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
 _DIGITS_ONLY = {"%Y%m%d": (1900e4, 2100e4), "%Y%m%d%H%M%S": (1900e10, 2100e10)}
@@ -99,15 +100,24 @@ def _from_numbers(found: pl.Series, raw: Raw) -> pl.Series:
 
 def _from_text(text: pl.Series, raw: Raw) -> tuple[pl.Series, pl.Series | None]:
     order = raw.source.dates if raw.source.dates in _ORDERED_DAYS else None
-    found = mapped(text, partial(_moment, order=order), pl.Float64)
+    found = _moments(text, order)
     if found.count() < text.count() and not order:
-        day_first, month_first = (mapped(text, partial(_moment, order=o), pl.Float64) for o in ("dmy", "mdy"))
+        day_first, month_first = _moments(text, "dmy"), _moments(text, "mdy")
         if day_first.count() == month_first.count() == text.count():
             # Dates with points put the day first everywhere.
             unsettled = (day_first != month_first) & ~text.str.contains(r"^\d+\.\d+\.")
             raw.refuse(unsettled, text, "may be day-first or month-first; give --dates dmy or --dates mdy")
         found = month_first if month_first.count() > day_first.count() else day_first
     return found, (found.is_null() & text.is_not_null()) if found.count() < text.count() else None
+
+
+def _moments(text: pl.Series, order: str | None) -> pl.Series:
+    read = partial(mapped, function=partial(_moment, order=order), dtype=pl.Float64)
+    if len(text) <= FEW:
+        return read(text)
+    # Days and clock times repeat where whole moments do not, so each is read by itself.
+    clocks = "1970-01-01 " + text.str.extract(_CLOCK).fill_null("00:00")
+    return read(text.str.replace(_CLOCK, "")) + read(clocks)
 
 
 def _moment(text: str, order: str | None) -> float | None:
