@@ -64,6 +64,17 @@ class Encoder:
         centred = (_hidden(features, self.weights) - self.centre) * (features.sizes > 0)[:, None]
         return np.einsum("ij,jk->ik", centred, self.axes)
 
+    def extended(self, features: Rows) -> Rows:
+        """The features with their code as further ones, numbered from the old width."""
+        features, described = features.packed(), np.flatnonzero(features.sizes)
+        codes = self.codes(features)[described]
+        rows, axes = np.indices(codes.shape).reshape(2, -1)
+        owners, index = (
+            np.append(features.owners(), described[rows]),
+            np.append(features.index, len(self.weights) - 1 + axes),
+        )
+        return Rows.group(owners, len(features), index, {"value": np.append(features["value"], codes)})
+
 
 class Denoising:
     """The loss for one set of damaged rows."""

@@ -1,7 +1,7 @@
 """The social trust ensemble, and its two ends: own taste alone and friends alone."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -10,36 +10,61 @@ from kithrec.models.autoencoder import Encoder
 from kithrec.models.gradient.actions import Actions
 from kithrec.models.gradient.extended import ExtendedEnsemble, ExtendedFactors
 from kithrec.models.gradient.model import SEARCH_SPACE, GradientModel
-from kithrec.models.gradient.objective import GradientSettings, Objective
+from kithrec.models.gradient.objective import GradientSettings
 from kithrec.models.gradient.scorer import Factors
-from kithrec.models.gradient.trust import TrustEnsemble, TrustFactors
 from kithrec.models.settings import Between, setting
 from kithrec.models.streams import Streams, StreamSettings
 
-PUBLISHED: dict[str, Any] = {
-    "regularization": 0.001,
-    "optimizer": "descent",
-    "biases": False,
-    "top": 1,
-    "keep_own": False,
-    "code_size": 0,
-}
+PUBLISHED: dict[str, Any] = {"regularization": 0.001, "optimizer": "descent", "biases": False, "top": 1, "code_size": 0}
 
 
 @dataclass(frozen=True)
-class TrustSettings(GradientSettings):
-    keep_own: bool = setting(True, "Whether a user who trusts nobody keeps all of their own taste, not just alpha.")
-
-
-@dataclass(frozen=True)
-class RSTESettings(StreamSettings, TrustSettings):
-    alpha: float = setting(0.4, "The share of own taste. The rest is the friends'.", 0, 1)
+class PMFSettings(StreamSettings, GradientSettings):
     context_shrinkage: float | None = setting(None, "How many neutral ratings a user or item has in each context.", 0)
     code_size: int = setting(16, "The length of the code for a user's or an item's attributes. 0 ignores them.", 0, 256)
     negatives: int = setting(4, "Without ratings: how many untouched pairs count as 0, for each touched one.", 1, 100)
 
 
-class RSTE(GradientModel[RSTESettings]):
+@dataclass(frozen=True)
+class TrustSettings(PMFSettings):
+    keep_own: bool = setting(True, "Whether a user who trusts nobody keeps all of their own taste, not just alpha.")
+
+
+@dataclass(frozen=True)
+class RSTESettings(TrustSettings):
+    alpha: float = setting(0.4, "The share of own taste. The rest is the friends'.", 0, 1)
+
+
+P = TypeVar("P", bound=PMFSettings)
+
+
+class Blend(GradientModel[P]):
+    """The three models differ only in α."""
+
+    Fitted = ExtendedFactors
+    search_space: ClassVar = SEARCH_SPACE
+
+    def blend(self) -> tuple[float, bool]:
+        """α, and whether a user who trusts nobody keeps all of their own taste."""
+        raise NotImplementedError
+
+    def learn(self, data: Dataset) -> Factors:
+        settings, encoders, actions = self.settings, {}, None
+        for name, side in (("user", data.users), ("item", data.items)):
+            if encoder := Encoder.learn(side.features, side.width, settings.code_size, self.seed):
+                encoders[name] = encoder
+        if not (data.rated and np.isfinite(data.history["rating"]).any()):
+            actions = Actions.of(data, Streams.learn(data, settings, self.report), settings.negatives, self.seed)
+            data = actions.dataset(data)
+        return self.descend(data, lambda part: ExtendedEnsemble(part, settings, *self.blend(), encoders, actions))
+
+    @classmethod
+    def as_published(cls, **settings: Any) -> Self:
+        """With the paper's settings: λ = 0.001, plain gradient descent, no biases, ratings divided by the highest."""
+        return cls(**PUBLISHED | ({"keep_own": False} if issubclass(cls.Settings, TrustSettings) else {}) | settings)
+
+
+class RSTE(Blend[RSTESettings]):
     """The social trust ensemble: a blend of the user's taste and the tastes of those they trust.
 
     Prediction: g(biases + α U(u)·V(j) + (1 − α) Σ S(u,k) U(k)·V(j)), scaled to the ratings, where g is the logistic
@@ -52,28 +77,13 @@ class RSTE(GradientModel[RSTESettings]):
 
     name = "rste"
     Settings = RSTESettings
-    Fitted = ExtendedFactors
     search_space: ClassVar = SEARCH_SPACE | {"alpha": Between(0, 1)}
 
-    def learn(self, data: Dataset) -> Factors:
-        settings, encoders, actions = self.settings, {}, None
-        for name, side in (("user", data.users), ("item", data.items)):
-            if encoder := Encoder.learn(side.features, side.width, settings.code_size, self.seed):
-                encoders[name] = encoder
-        if not (data.rated and np.isfinite(data.history["rating"]).any()):
-            actions = Actions.of(data, Streams.learn(data, settings, self.report), settings.negatives, self.seed)
-            data = actions.dataset(data)
-        return self.descend(
-            data, lambda part: ExtendedEnsemble(part, settings, settings.alpha, settings.keep_own, encoders, actions)
-        )
-
-    @classmethod
-    def as_published(cls, **settings: Any) -> Self:
-        """With the paper's settings: λ = 0.001, plain gradient descent, no biases, ratings divided by the highest."""
-        return cls(**PUBLISHED | settings)
+    def blend(self) -> tuple[float, bool]:
+        return self.settings.alpha, self.settings.keep_own
 
 
-class PMF(GradientModel[GradientSettings]):
+class PMF(Blend[PMFSettings]):
     """Probabilistic matrix factorisation: own taste alone, which is rste with α = 1.
 
     Prediction: g(biases + U(u)·V(j)), with rste's loss. An unknown user or item is served through the biases.
@@ -81,15 +91,13 @@ class PMF(GradientModel[GradientSettings]):
     """
 
     name = "pmf"
-    Settings = GradientSettings
-    Fitted = TrustFactors
-    search_space = SEARCH_SPACE
+    Settings = PMFSettings
 
-    def objective(self, data: Dataset) -> Objective:
-        return TrustEnsemble(data, self.settings, 1.0, True)
+    def blend(self) -> tuple[float, bool]:
+        return 1.0, True
 
 
-class Trust(GradientModel[TrustSettings]):
+class Trust(Blend[TrustSettings]):
     """The tastes of trusted users alone, which is rste with α = 0.
 
     Prediction: g(biases + Σ S(u,k) U(k)·V(j)), with rste's loss. An unknown user or item is served through the biases.
@@ -97,8 +105,6 @@ class Trust(GradientModel[TrustSettings]):
 
     name = "trust"
     Settings = TrustSettings
-    Fitted = TrustFactors
-    search_space = SEARCH_SPACE
 
-    def objective(self, data: Dataset) -> Objective:
-        return TrustEnsemble(data, self.settings, 0.0, self.settings.keep_own)
+    def blend(self) -> tuple[float, bool]:
+        return 0.0, self.settings.keep_own

@@ -52,6 +52,7 @@ class ImplicitFactors(LinkedFactors):
 
 class ImplicitSets(LinkedObjective):
     logistic = False
+    usual_multiple = 27  # The sums give a taste more ways to grow.
 
     @cached_property
     def sets(self) -> dict[str, tuple[Rows, Rows]]:

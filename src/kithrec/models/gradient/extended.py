@@ -18,6 +18,7 @@ from kithrec.models.gradient.trust import TrustEnsemble, TrustFactors
 from kithrec.models.scorer import FEATURES, Eligible, Lists, Pairs, People, Reason, Request
 
 USUAL_CONTEXT_SHRINKAGE = 10.0
+MAP_PENALTY = 20.0  # Times a vector's. Attributes usually explain little, and validation has few new rows to tell by.
 
 
 @dataclass
@@ -120,7 +121,9 @@ class ExtendedEnsemble(TrustEnsemble):
         blocks = super().blocks()
         for side, codes in self.codes.items():
             curvature = np.square(codes).T @ blocks[f"{side}s"].curvature
-            blocks[f"{side} map"] = Block(curvature.shape, self.penalties(SIDES.index(side)), curvature, 0)
+            blocks[f"{side} map"] = Block(
+                curvature.shape, MAP_PENALTY * self.penalties(SIDES.index(side)), curvature, 0
+            )
         if self.design:
             counts = self.design.by_effect.sizes[:, None]
             shrinkages = np.full(counts.shape, self.strengths["context_shrinkage"])

@@ -46,6 +46,7 @@ class Objective:
     """½ Σ (r − g(s))² + penalties, with s = mean + taste(u) · V(j) + biases. Here taste(u) is simply U(u)."""
 
     logistic = True
+    usual_multiple = 8
 
     def __init__(self, data: Dataset, settings: GradientSettings, link: Link | None = None) -> None:
         self.data, self.settings, self.link = data, settings, link or Link.of(data.scale, settings.top, self.logistic)
@@ -58,7 +59,8 @@ class Objective:
         self.bias_penalties = biases.user_shrinkage * self.slope**2, biases.item_shrinkage * self.slope**2
         # Factors start to pay where λ falls under the residuals' top singular value, which is some such multiple.
         self.noise = max(float(targets.std(dtype=np.float64)), 0.01)
-        self.strengths = {"regularization": 8 * self.slope * self.noise}  # The settings that validation may choose.
+        usual = self.usual_multiple * self.slope * self.noise
+        self.strengths = {"regularization": usual}  # The settings that validation may choose.
 
     def blocks(self) -> dict[str, Block]:
         """The parameters, at the present strengths."""
@@ -83,7 +85,7 @@ class Objective:
         return 0.0
 
     def scorer(self, point: Array) -> Factors:
-        return Factors(**self.factors(point))
+        raise NotImplementedError
 
     def factor_block(self, counts: Array, side: int, bias_counts: Array | None = None) -> Block:
         """Vectors and a bias for each user (side 0) or item (side 1), who has this many ratings."""

@@ -20,7 +20,7 @@ SIDES = ("user", "item")
 
 
 def evidence(rows: Rows, inputs: Array, offsets: Array, targets: Array, weight: float = 1.0, bias: bool = True) -> Rows:
-    """What fold-in fits a vector x to: each entry of these packed rows wants g(offset + [inputs, bias] · x) = target."""
+    """What fold-in fits a row's vector x to: each packed entry wants g(offset + [inputs, bias] · x) = target."""
     ones = np.ones(len(targets), np.float32)
     columns = {"inputs": np.column_stack((inputs, ones * bias)), "offset": offsets, "target": targets}
     return rows.only(weight=ones * weight, **{name: each.astype(np.float32) for name, each in columns.items()})

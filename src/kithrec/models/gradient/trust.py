@@ -92,6 +92,3 @@ class TrustEnsemble(Objective):
     def backward(self, parameters: Parameters, taste_gradient: Array, gradient: Parameters) -> float:
         self.mixer.times(taste_gradient, gradient["users"], transposed=True)
         return 0.0
-
-    def scorer(self, point: Array) -> Factors:
-        return TrustFactors(**self.factors(point), alpha=self.alpha, keep_own=self.keep_own)
