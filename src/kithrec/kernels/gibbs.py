@@ -36,7 +36,7 @@ def settle(
     for row in range(start, stop):
         for d in range(0, last, LANES):
             mean, old = load(means, row, d), load(average, row, d)
-            store(average, row, d, old + (mean - old) * rate)
+            store(average, row, d, old + (mean * load(used, 0, d) - old) * rate)
             distance = mean - load(centres, row, d)
             store(moved, 0, d, load(moved, 0, d) + distance * distance)
             store(design, row, d, load(draws, row, d) * load(used, 0, d))
@@ -59,8 +59,12 @@ def subtract_products(
 def draw_noise(
     start: int, stop: int, spans: Array, residuals: Array, counted: Array, shape: float, variance: float, key: int,
     noise: Array, weights: Array,
-) -> None:  # fmt: skip
-    """Each row's noise precision, under a Gamma prior of mean 1 / variance. `noise` gets its conditional mean."""
+) -> tuple[float, float]:  # fmt: skip
+    """Each row's noise precision, under a Gamma prior of mean 1 / variance. `noise` gets its conditional mean.
+
+    Returns Σ precision × residual² and the number of residuals. They are equal when `variance` is the likeliest.
+    """
+    misfit = counts = 0.0
     for row in range(start, stop):
         first, last = np.uint64(spans[row, 0]), np.uint64(spans[row, 1])
         count = squares = ZERO
@@ -72,6 +76,9 @@ def draw_noise(
         drawn = np.float32((gamma(key, row, own_shape) if key else own_shape) / rate)
         for k in range(first, last):
             weights[k] = counted[k] * drawn
+        misfit += noise[row] * squares
+        counts += count
+    return misfit, counts
 
 
 @kernel

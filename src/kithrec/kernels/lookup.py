@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from kithrec.kernels.jit import Array, kernel
+from kithrec.kernels.jit import Array, helper, kernel
 from kithrec.kernels.sparse import lower_bound
+
+SIEVE = 1 << 15
+BISECTION = 64  # The entries that can be sieved in the time of one bisection.
 
 
 @kernel
@@ -21,6 +24,13 @@ def add_effects(
                     out[pair] += effects[place] * (values[k] if len(values) else np.float32(1))
 
 
+@helper
+def _hear(trust: float, opinion: float, out: Array, pair: int) -> None:
+    if not np.isnan(opinion):
+        out[pair, 0] += trust * opinion
+        out[pair, 1] += trust
+
+
 @kernel
 def sum_friends(
     start: int, stop: int, people: Array, items: Array, friend_spans: Array, friends: Array, trust: Array,
@@ -28,26 +38,31 @@ def sum_friends(
 ) -> None:  # fmt: skip
     """For each pair, Σ trust × (rating − the friend's level) and Σ trust, over the friends' ratings of the item.
 
-    A run of one person's pairs in rising order of item is met with each friend's sorted history, by walking
-    the shorter of the two and bisecting the longer.
+    A run of one person's pairs in rising order of item is met with each friend's sorted history at once:
+    through a sieve, or by bisection where the history is far longer than the run.
     """
-    first = start
+    sieve, first = np.zeros(SIEVE, np.bool_), start
     while first < stop:
         last = first + 1
         while last < stop and people[last] == people[first] and items[last] > items[last - 1]:
             last += 1
+        for pair in range(first, last):
+            sieve[items[pair] & SIEVE - 1] = True
         for link in range(friend_spans[people[first], 0], friend_spans[people[first], 1]):
             friend = friends[link]
-            pair, k, end = first, spans[friend, 0], spans[friend, 1]
-            few_pairs = last - first < end - k
-            while pair < last and k < end:
-                if index[k] < items[pair]:
-                    k = lower_bound(index, k, end, items[pair]) if few_pairs else k + 1
-                elif index[k] > items[pair]:
-                    pair = pair + 1 if few_pairs else lower_bound(items, pair, last, index[k])
-                else:
-                    if not np.isnan(ratings[k]):
-                        out[pair, 0] += trust[link] * (ratings[k] - levels[friend])
-                        out[pair, 1] += trust[link]
-                    k += 1
+            begin, end, level = spans[friend, 0], spans[friend, 1], levels[friend]
+            if end - begin > BISECTION * (last - first):
+                for pair in range(first, last):
+                    k = lower_bound(index, begin, end, items[pair])
+                    while k < end and index[k] == items[pair]:
+                        _hear(trust[link], ratings[k] - level, out, pair)
+                        k += 1
+            else:
+                for k in range(np.uint64(begin), np.uint64(end)):
+                    if sieve[np.uint32(index[k] & SIEVE - 1)]:
+                        pair = lower_bound(items, first, last, index[k])
+                        if pair < last and items[pair] == index[k]:
+                            _hear(trust[link], ratings[k] - level, out, pair)
+        for pair in range(first, last):
+            sieve[items[pair] & SIEVE - 1] = False
         first = last

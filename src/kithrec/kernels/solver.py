@@ -15,37 +15,48 @@ from kithrec.kernels.jit import Array, helper, kernel
 from kithrec.kernels.lanes import LANES, cell, larger, load, root, splat, store, total
 
 CHUNK = 64  # Entries whose vectors stay in the first-level cache while every tile reads them.
+TILE = 2 * LANES
 NOTHING = np.empty((0, 0), np.float32)
 ONE = np.float32(1)
 PRECISION, VARIANCE, DEVIATION = range(3)
 
 
 @helper
-def _add_tile(
-    first: int, last: int, index: Array, weights: Array, pulls: Array, fixed: Array, top: int, left: int, gram: Array
+def _gather(
+    first: int, count: int, index: Array, roots: Array, pulls: Array, fixed: Array, left: int, chunk: Array, gram: Array
 ) -> None:
-    """Adds entries to one 8 × 8 tile of the Gram matrix. A tile on the diagonal adds to the right-hand side too."""
+    """Copies 16 columns of the entries' vectors, times the roots of their weights, and adds to the right-hand side."""
+    width = fixed.shape[1]
+    right = min(left + LANES, width - LANES)  # Where only 8 are left, they go in twice.
+    a, b = load(gram, width, left), load(gram, width, left + LANES)
+    for n in range(np.uint64(count)):
+        k = np.uint64(first) + n
+        x, y = load(fixed, index[k], left), load(fixed, index[k], right)
+        a += x * pulls[k]
+        b += y * pulls[k]
+        scale = roots[n]
+        store(chunk, n, left, x * scale)
+        store(chunk, n, left + LANES, y * scale)
+    store(gram, width, left, a)
+    store(gram, width, left + LANES, b)
+
+
+@helper
+def _add_tile(chunk: Array, count: int, top: int, left: int, gram: Array) -> None:
+    """Adds chunkᵀ chunk to one 4 × 16 tile of the Gram matrix, which stays in eight registers meanwhile."""
+    right = left + LANES
     a, b, c, d = load(gram, top, left), load(gram, top + 1, left), load(gram, top + 2, left), load(gram, top + 3, left)
-    e, f = load(gram, top + 4, left), load(gram, top + 5, left)
-    g, h = load(gram, top + 6, left), load(gram, top + 7, left)
-    right = load(gram, fixed.shape[1], left)
-    for k in range(np.uint64(first), np.uint64(last)):
-        other = index[k]
-        x = load(fixed, other, left)
-        if top == left:
-            right += x * pulls[k]
-        x *= weights[k]
-        a += x * cell(fixed, other, top)
-        b += x * cell(fixed, other, top + 1)
-        c += x * cell(fixed, other, top + 2)
-        d += x * cell(fixed, other, top + 3)
-        e += x * cell(fixed, other, top + 4)
-        f += x * cell(fixed, other, top + 5)
-        g += x * cell(fixed, other, top + 6)
-        h += x * cell(fixed, other, top + 7)
-    for place, sums in enumerate((a, b, c, d, e, f, g, h)):
-        store(gram, top + place, left, sums)
-    store(gram, fixed.shape[1], left, right)
+    e, f = load(gram, top, right), load(gram, top + 1, right)
+    g, h = load(gram, top + 2, right), load(gram, top + 3, right)
+    for n in range(count):
+        x, y = load(chunk, n, left), load(chunk, n, right)
+        a, e = a + x * cell(chunk, n, top), e + y * cell(chunk, n, top)
+        b, f = b + x * cell(chunk, n, top + 1), f + y * cell(chunk, n, top + 1)
+        c, g = c + x * cell(chunk, n, top + 2), g + y * cell(chunk, n, top + 2)
+        d, h = d + x * cell(chunk, n, top + 3), h + y * cell(chunk, n, top + 3)
+    for place, (first, second) in enumerate(((a, e), (b, f), (c, g), (d, h))):
+        store(gram, top + place, left, first)
+        store(gram, top + place, right, second)
 
 
 @helper
@@ -161,23 +172,29 @@ def _solve_long(
     centres: Array, key: int, means: Array, draws: Array, freedom: Array,
 ) -> None:  # fmt: skip
     width = fixed.shape[1]
-    gram, systems = np.empty((width + 1, width), np.float32), np.empty((_line(width + 1), LANES), np.float32)
+    padded = -(-width // TILE) * TILE
+    chunk, roots = np.empty((CHUNK, padded), np.float32), np.empty(CHUNK, np.float32)
+    gram, systems = np.empty((width + 1, padded), np.float32), np.empty((_line(width + 1), LANES), np.float32)
     noise, variances = np.empty((width, LANES), np.float32), np.empty((width, LANES), np.float32)
     rows, filled = np.empty(LANES, np.int64), 0
     for place in range(len(systems)):
         store(systems, place, 0, 0)
     for row in range(start, stop):
         if spans[row, 1] - spans[row, 0] > width // 2:
-            for d in range(0, width, LANES):
-                for i in range(d, width):
+            for d in range(0, padded, LANES):
+                for i in range(d // TILE * TILE, width + 1):
                     store(gram, i, d, 0)
-                store(gram, width, d, load(centres, row, d) * load(prior, PRECISION, d) if len(centres) else splat(0))
+                if len(centres) and d < width:
+                    store(gram, width, d, load(centres, row, d) * load(prior, PRECISION, d))
             for first in range(spans[row, 0], spans[row, 1], CHUNK):
-                last = min(first + CHUNK, spans[row, 1])
-                for top in range(0, width, LANES):
-                    _add_tile(first, last, index, weights, pulls, fixed, top, top, gram)
-                    for left in range(0, top, LANES):
-                        _add_tile(first, last, index, weights, pulls, fixed, top, left, gram)
+                count = min(CHUNK, spans[row, 1] - first)
+                for n in range(count):
+                    roots[n] = np.sqrt(weights[np.uint64(first + n)])
+                for left in range(0, width, TILE):
+                    _gather(first, count, index, roots, pulls, fixed, left, chunk, gram)
+                for left in range(0, width, TILE):
+                    for top in range(left, width, 4):
+                        _add_tile(chunk, count, top, left, gram)
             for i in range(width + 1):
                 for j in range(min(i + 1, width)):
                     systems[np.uint64(_line(i) + j), np.uint64(filled)] = cell(gram, i, j)

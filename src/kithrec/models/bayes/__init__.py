@@ -3,19 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows
 from kithrec.models.base import Model
 from kithrec.models.bayes.fitting import Fit
 from kithrec.models.bayes.posterior import Posterior
 from kithrec.models.settings import setting
-from kithrec.progress import track
 
 __all__ = ["Bayes", "BayesSettings", "Posterior"]
-
-CURVE_POINTS = 12
 
 
 @dataclass(frozen=True)
@@ -42,29 +36,9 @@ class Bayes(Model[BayesSettings]):
     search_space: ClassVar = {"rank": (7, 15, 31, 63)}
 
     def learn(self, data: Dataset) -> Posterior:
-        ratings, report = self.ratings(data), self.report
-        rank = usual_rank(ratings) if self.settings.rank is None else self.settings.rank
-        sweeps = self.settings.sweeps or usual_sweeps(ratings)
-        fit, trial = Fit(data, ratings, rank, self.seed), max(sweeps // 3, min(sweeps - 2, 12), 1)
-        curve = []
-        for done in track(range(sweeps), "Sampling"):
-            fit.sweep(done, sweeps)
-            if done < trial and len(fit.held) and (trial - 1 - done) % -(-trial // CURVE_POINTS) == 0:
-                curve.append(float(np.sqrt(np.mean(np.subtract(*fit.held_out()) ** 2))))
-            if done == trial - 1:
-                intervals = fit.release()
-        report.chosen.update(rank=rank, sweeps=sweeps)
-        if curve:
-            report.validation["rmse"], report.curves["held-out rmse"] = curve[-1], curve
-        return fit.posterior(intervals)
-
-
-def usual_rank(ratings: Rows) -> int:
-    """As many dimensions as the ratings of an average user or item can tell apart."""
-    rows = np.count_nonzero(ratings.sizes) + np.count_nonzero(np.bincount(ratings.index))
-    density = len(ratings.index) / rows
-    return 7 if density < 6 else 15 if density < 50 else 31
-
-
-def usual_sweeps(ratings: Rows) -> int:
-    return 200
+        fit = Fit(data, self.ratings(data), self.settings.rank, self.settings.sweeps, self.seed)
+        posterior = fit.run()
+        self.report.chosen.update(rank=fit.schedule.rank, sweeps=fit.schedule.sweeps)
+        if fit.curve:
+            self.report.validation["rmse"], self.report.curves["held-out rmse"] = fit.curve[-1], fit.curve
+        return posterior

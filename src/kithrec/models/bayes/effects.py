@@ -27,15 +27,18 @@ class Term:
     """One kind of effect. Its owner has a cell for each feature, context, item or period of `seconds` that it met."""
 
     owner: Owner
-    by: Literal["feature", "time", "context", "item", "friends"]
+    by: Literal["feature", "time", "context", "item", "fame", "friends"]
     seconds: float = 0.0
 
 
 TERMS = {
     "user × feature": Term("user", "feature"),
+    "user × fame": Term("user", "fame"),
     "user × half-year": Term("user", "time", YEAR / 2),
     "user × day": Term("user", "time", DAY),
     "user × ten minutes": Term("user", "time", 600),
+    "user × minute": Term("user", "time", 60),
+    "user × second": Term("user", "time", 1),
     "user × context": Term("user", "context"),
     "user × item": Term("user", "item"),
     "item × year": Term("item", "time", YEAR),
@@ -55,13 +58,14 @@ class Occasions:
     time: Array
     context: Array
     features: Rows  # Of every item.
+    fame: Array
     friends: Array  # See friends.py.
 
     @classmethod
-    def of(cls, ratings: Rows, user: Array, item: Array, features: Rows, friends: Array) -> "Occasions":
+    def of(cls, ratings: Rows, user: Array, item: Array, features: Rows, fame: Array, friends: Array) -> "Occasions":
         time = ratings["time"] if "time" in ratings else np.broadcast_to(np.nan, len(item))
         context = ratings.columns.get("context", np.empty((len(item), 0), np.int32))
-        return cls(user, item, time, context, features, friends)
+        return cls(user, item, time, context, features, fame, friends)
 
     @cached_property
     def timed(self) -> bool:
@@ -74,8 +78,9 @@ class Occasions:
         """For each occasion, the codes of its cells (-1 for none), with a "value" unless they are all 1."""
         if term.by == "feature":
             return self.features.select(self.item)
-        if term.by == "friends":
-            return _table(np.tile(np.arange(self.friends.shape[1]), (len(self.item), 1)), value=self.friends.ravel())
+        if term.by in ("fame", "friends"):
+            values = self.fame[:, None] if term.by == "fame" else self.friends
+            return _table(np.broadcast_to(np.arange(values.shape[1]), values.shape), value=values.ravel())
         if term.by == "time":
             periods = np.floor(self.time / term.seconds)
             known = np.abs(periods) < 2**62

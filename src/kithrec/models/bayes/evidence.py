@@ -5,7 +5,7 @@ import numpy as np
 from kithrec.kernels.jit import Array
 
 START = {"row": 10.0, "map": 100.0, "effect": 100.0}
-PRIOR = {"row": (2.0, 0.1), "map": (1.0, 0.003), "effect": (1.0, 0.001)}
+PRIOR = {"row": (10.0, 0.5), "map": (1.0, 0.003), "effect": (1.0, 0.001)}
 
 
 def learned_precision(freedom: Array, squares: Array, kind: str) -> Array:

@@ -13,6 +13,7 @@ from kithrec.kernels.lookup import sum_friends
 from kithrec.kernels.runner import cut_evenly, run
 
 MOST_FRIENDS = 500
+NO_SIGNALS = np.empty((0, 2), np.float32)
 SHRINKAGE = 3.0  # Ratings at the mean that each user's level starts with.
 
 

@@ -21,6 +21,7 @@ class Latent:
     """The users or the items. A vector ends in its bias, and all is in standard deviations of the ratings."""
 
     vectors: Array
+    noise: Array  # A rating's precision is its user's times its item's.
     doubts: Array  # The variance that each vector adds to a prediction.
     precision: Array  # Of a vector around its centre.
     stakes: Array  # What each dimension's prior variance adds to a prediction, over the noise's variance.
@@ -37,6 +38,7 @@ class Latent:
 
     def grow(self, count: int, others: int) -> None:
         self.vectors, self.doubts = grown(self.vectors, count), grown(self.doubts, count)
+        self.noise = grown(self.noise, count, 1)
         for weights in (self.warm, self.cold):
             for name, length in {"met": others, "trusts": count, "trusters": count}.items():
                 if name in weights:
@@ -64,15 +66,15 @@ def as_design(vectors: Array) -> tuple[Array, Array]:
 
 def solved(
     rows: Rows, targets: Array, others: Array, centres: Array, precision: Array, cells: list[Cells],
-    weights: Array, variance: float | None = None,
+    counted: Array, variance: float | None = None,
 ) -> tuple[Array, Array]:  # fmt: skip
-    """The most probable vectors of these rows, given the vector at the other end of each entry.
+    """The most probable vectors of these rows, given the vector and the noise at the other end of each entry.
 
     Their own effects are solved with them, into `cells`. So is their noise precision, if its prior `variance` is given.
     """
     count, spans, index = len(rows), rows.spans, np.arange(len(targets), dtype=np.int32)
     (design, biases), vectors, noise = as_design(others), np.empty_like(centres), np.ones(count, np.float32)
-    counted, products, residuals = np.ones((3, len(targets)), np.float32)
+    weights, (products, residuals) = counted / np.float32(variance or 1), np.empty((2, len(targets)), np.float32)
     for _ in range(ROUNDS if len(targets) and (cells or variance) else 1):
         solve_rows(0, count, spans, index, weights, weights * (targets - biases), design, precision, vectors, centres)
         gibbs.subtract_products(0, count, spans, index, targets, vectors, design, biases, products, residuals)

@@ -5,22 +5,23 @@ from typing import ClassVar
 
 import numpy as np
 
-from kithrec.data.arrays import grown, rows_of
+from kithrec.data.arrays import rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
+from kithrec.models.bayes.calibration import Calibration
 from kithrec.models.bayes.effects import Cells, Effect, Occasions
-from kithrec.models.bayes.friends import Opinions, heard
-from kithrec.models.bayes.intervals import Intervals
+from kithrec.models.bayes.fame import Fame
+from kithrec.models.bayes.friends import NO_SIGNALS, Opinions, heard
 from kithrec.models.bayes.latent import Latent, as_design, doubts_after, solved
 from kithrec.models.bayes.priors import distinct, item_inputs, user_inputs
+from kithrec.models.bayes.problem import standardised
 from kithrec.models.bayes.reasons import reasons_for
 from kithrec.models.factors import damped_cosines
 from kithrec.models.scorer import FEATURES, FRIENDS, HISTORY, Pairs, People, Reason, Request, Scorer
 
 BATCH = 1 << 16  # Pairs whose vectors are gathered at a time.
-NO_SIGNALS = np.empty((0, 2), np.float32)
 
 
 @dataclass
@@ -32,6 +33,13 @@ class Tastes:
     doubts: Array
     tables: dict[str, Rows]  # Their own effects.
 
+    def effects(self, name: str, place: int, width: int) -> Array:
+        """One person's effects of one term, for every code."""
+        effects = np.zeros(width, np.float32)
+        if (table := self.tables.get(name)) is not None:
+            effects[table.index[table.span(place)]] = table["effect"][table.span(place)]
+        return effects
+
 
 @dataclass
 class Posterior(Scorer):
@@ -41,21 +49,26 @@ class Posterior(Scorer):
     spread: float
     users: Latent
     items: Latent
-    noise: Array  # Each user's precision.
     variance: float  # Of a typical user's noise.
     effects: dict[str, Effect]
+    fame: Fame
     opinions: Opinions | None
-    intervals: Intervals
+    calibration: Calibration
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
         return self._scores(data, people, self.tastes(data, people), pairs)
 
+    def expected(self, data: Dataset, people: People, pairs: Pairs) -> Array:
+        """The mean of `predict`, without the work of an interval."""
+        return self.calibration.means(self.score(data, people, pairs), data.scale)
+
     def predict(self, data: Dataset, people: People, pairs: Pairs) -> dict[str, Array]:
         tastes = self.tastes(data, people)
-        means = np.clip(self._scores(data, people, tastes, pairs).astype(np.float64), *data.scale)
+        means = self.calibration.means(self._scores(data, people, tastes, pairs), data.scale)
         doubts = tastes.doubts[pairs.person] + rows_of(self.items.doubts, pairs.item, self.items.stakes.sum())
-        deviations = self.spread * np.sqrt(1 / tastes.noise[pairs.person] + self.variance * doubts)
-        return self.intervals.around(means, deviations, data.scale, pairs.level, pairs.median)
+        noise = tastes.noise[pairs.person] * rows_of(self.items.noise, pairs.item, 1)
+        deviations = self.spread * np.sqrt(1 / noise + self.variance * doubts)
+        return self.calibration.around(means, deviations, data.scale, pairs.level, pairs.median)
 
     def score_all(self, data: Dataset, people: People, request: Request) -> Array:
         """Without a context, most items' scores are two products. Only those that have more are scored as pairs."""
@@ -65,9 +78,9 @@ class Posterior(Scorer):
         special = np.zeros(table.shape, bool)
         for place, (design, bias) in enumerate(zip(*as_design(tastes.vectors), strict=True)):
             np.einsum("ij,j->i", self.items.vectors, design, out=table[place])
-            if (leanings := self.leanings(data, tastes, place)).any():
+            if (leanings := tastes.effects("user × feature", place, data.items.width)).any():
                 table[place] += data.items.features.times("value", leanings[:, None])[:, 0]
-            table[place] += bias
+            table[place] += bias + tastes.effects("user × fame", place, 1) * self.fame.items
         table *= self.spread
         table += self.mean
         if "friends" in self.effects:
@@ -88,7 +101,8 @@ class Posterior(Scorer):
         """The rating that they would give a new item is exactly this linear function of its features."""
         tastes, maps = self.tastes(data, person), self.items.cold
         (design,), (bias,) = as_design(tastes.vectors)
-        weights = maps["features"] @ design + self.leanings(data, tastes, 0)
+        weights = maps["features"] @ design + tastes.effects("user × feature", 0, data.items.width)
+        bias += tastes.effects("user × fame", 0, 1)[0] * self.fame.unknown
         return np.append(self.spread * weights, self.mean + self.spread * (maps["constant"][0] @ design + bias))
 
     def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
@@ -100,9 +114,9 @@ class Posterior(Scorer):
         users, items, known = changes.users, changes.movable, len(self.items.vectors)
         self.users.grow(len(data.users), len(data.items))
         self.items.grow(len(data.items), len(data.users))
-        self.noise = grown(self.noise, len(data.users))
         for effect in self.effects.values():
             effect.table.grow({"user": len(data.users), "item": len(data.items), "all": 1}[effect.term.owner])
+        self.fame.set(items, ratings_in(data.raters.only("rating").select(items)).sizes)
         if self.opinions:
             self.opinions.fold_in(data, changes)
         if len(new := items[items >= known]):
@@ -118,7 +132,9 @@ class Posterior(Scorer):
         """Known users are looked up, and visitors are solved on the spot."""
         codes = people.codes
         tables = {name: self.effects[name].table.select(codes) for name in self._owned_by("user")}
-        tastes = Tastes(*(rows_of(each, codes) for each in (self.users.vectors, self.noise, self.users.doubts)), tables)
+        tastes = Tastes(
+            *(rows_of(each, codes) for each in (self.users.vectors, self.users.noise, self.users.doubts)), tables
+        )
         if len(visitors := np.flatnonzero(codes < 0)):
             own = self._solve_people(data, people.select(visitors))
             tastes.vectors[visitors], tastes.noise[visitors], tastes.doubts[visitors] = (
@@ -132,16 +148,11 @@ class Posterior(Scorer):
                     tables[name].replace(visitors, table)
         return tastes
 
-    def leanings(self, data: Dataset, tastes: Tastes, place: int) -> Array:
-        """One person's effect for each item feature."""
-        leanings = np.zeros(data.items.width, np.float32)
-        if (table := tastes.tables.get("user × feature")) is not None:
-            leanings[table.index[table.span(place)]] = table["effect"][table.span(place)]
-        return leanings
-
     def occasions(self, data: Dataset, people: People, pairs: Pairs) -> Occasions:
         signals = self.opinions.signals(data, people.trusts, pairs.person, pairs.item) if self.opinions else NO_SIGNALS
-        return Occasions(pairs.person, pairs.item, pairs.time, pairs.context, data.items.features, signals)
+        return Occasions(
+            pairs.person, pairs.item, pairs.time, pairs.context, data.items.features, self.fame[pairs.item], signals
+        )
 
     def _scores(self, data: Dataset, people: People, tastes: Tastes, pairs: Pairs) -> Array:
         design, biases = as_design(tastes.vectors)
@@ -165,7 +176,7 @@ class Posterior(Scorer):
         self.users.erase(("trusters",), users[people.trusts.sizes == 0])
         tastes = self._solve_people(data, people)
         self.users.vectors[users], self.users.doubts[users] = tastes.vectors, tastes.doubts
-        self.noise[users] = tastes.noise
+        self.users.noise[users] = tastes.noise
         for name, table in tastes.tables.items():
             self.effects[name].table.replace(users, table)
 
@@ -174,9 +185,8 @@ class Posterior(Scorer):
         occasions = self._rated(data, ratings, people.trusts, ratings.owners(), ratings.index)
         targets, cells = self._left_for("user", ratings, occasions)
         centres = self.users.centres(user_inputs(people, distinct(people.history)))
-        weights = np.full(len(targets), 1 / self.variance, np.float32)
         problem = (ratings, targets, self.items.vectors[ratings.index], centres, self.users.precision)
-        vectors, noise = solved(*problem, list(cells.values()), weights, self.variance)
+        vectors, noise = solved(*problem, list(cells.values()), self.items.noise[ratings.index], self.variance)
         tables = {name: each.fitted().table for name, each in cells.items()}
         return Tastes(vectors, noise, doubts_after(ratings.sizes, self.users.stakes), tables)
 
@@ -187,7 +197,7 @@ class Posterior(Scorer):
         targets, cells = self._left_for("item", ratings, occasions)
         centres = self.items.centres(item_inputs(data.items.features.select(items), distinct(raters)))
         problem = (ratings, targets, self.users.vectors[ratings.index], centres, self.items.precision)
-        self.items.vectors[items], _ = solved(*problem, list(cells.values()), self.noise[ratings.index])
+        self.items.vectors[items], _ = solved(*problem, list(cells.values()), self.users.noise[ratings.index])
         self.items.doubts[items] = doubts_after(ratings.sizes, self.items.stakes)
         for name, each in cells.items():
             self.effects[name].table.replace(items, each.fitted().table)
@@ -195,7 +205,7 @@ class Posterior(Scorer):
     def _rated(self, data: Dataset, ratings: Rows, trusts: Rows, users: Array, items: Array) -> Occasions:
         """The occasions of these ratings, whose `users` are rows of `trusts`."""
         signals = self.opinions.signals(data, trusts, users, items) if self.opinions else NO_SIGNALS
-        return Occasions.of(ratings, users, items, data.items.features, signals)
+        return Occasions.of(ratings, users, items, data.items.features, self.fame[items], signals)
 
     def _left_for(self, owner: str, ratings: Rows, occasions: Occasions) -> tuple[Array, dict[str, Cells]]:
         """What is left of these rows' ratings after everybody else's effects, and the cells of their own."""
@@ -207,7 +217,3 @@ class Posterior(Scorer):
             else:
                 effect.add(effect.table, occasions, others)
         return standardised(ratings, self.mean, self.spread) - others, cells
-
-
-def standardised(ratings: Rows, mean: float, spread: float) -> Array:
-    return (ratings["rating"] - np.float32(mean)) / np.float32(spread)

@@ -19,6 +19,7 @@ Inputs: TypeAlias = dict[str, Rows]  # Each has a row for each user or item, wit
 FROM_HISTORY = ("met", "activity")  # The inputs that are unknown, and not empty, for a row with no history.
 OCTAVES = 32
 COLD_ROUNDS = 12
+NEW_SHARE = 0.05  # Of coming ratings, those that go to newcomers.
 
 
 def distinct(history: Rows) -> Rows:
@@ -49,8 +50,12 @@ def item_inputs(features: Rows, met: Rows) -> Inputs:
     }
 
 
+def set_scales(rows: Rows) -> Array:
+    return np.maximum(rows.sizes, 1).astype(np.float32) ** -0.5
+
+
 def _as_set(rows: Rows, weights: Array | None = None) -> Rows:
-    scales = np.repeat(np.maximum(rows.sizes, 1).astype(np.float32) ** -0.5, rows.sizes)
+    scales = np.repeat(set_scales(rows), rows.sizes)
     return rows.only(value=scales if weights is None else scales * weights)
 
 
@@ -105,16 +110,18 @@ class Regression:
         return dict(zip(self.widths, np.split(weights, np.cumsum(list(self.widths.values()))[:-1]), strict=True))
 
 
-NEW_SHARE = 0.05
+def newcomer_shares(counts: Array) -> Array:
+    """How far each row stands for those that have no rating yet.
+
+    The next rating of such a row comes from the long tail, which the rows with one rating stand for (Good-Turing),
+    or from a true newcomer, which may turn out as popular as any.
+    """
+    return (counts == 1) + NEW_SHARE * counts
 
 
 def cold_map(columns: Inputs, groups: dict[str, Array], vectors: Array, counts: Array) -> dict[str, Array]:
-    """The map for rows with no history, from their features and links alone.
-
-    The next rating of such a row comes from the long tail, which the rows with one rating stand for (Good-Turing),
-    or from a true newcomer, which may turn out as popular as any. The rows are weighted accordingly.
-    """
-    shares = (counts == 1) + NEW_SHARE * counts
+    """The map for rows with no history, from their features and links alone."""
+    shares = newcomer_shares(counts)
     scales = np.sqrt(shares * shares.sum() / np.sum(shares**2))
     columns = {name: rows for name, rows in columns.items() if name not in FROM_HISTORY}
     regression = Regression(columns, groups, scales, vectors.shape[1])

@@ -50,16 +50,19 @@ def _effects(
     model: "Posterior", data: Dataset, person: People, tastes: "Tastes", item: int, request: Request
 ) -> list[Reason]:
     occasions = model.occasions(data, person, Pairs.of(np.zeros(1), np.array([item]), request.context))
-    parts = dict.fromkeys(("feature", "context", "item", "friends", "time"), 0.0)
+    parts = dict.fromkeys(("feature", "context", "item", "fame", "friends", "time"), 0.0)
     for name, effect in model.effects.items():
         part = np.zeros(1, np.float32)
         effect.add(tastes.tables.get(name, effect.table), occasions, part)
         parts[effect.term.by] += model.spread * float(part[0])
 
     own = data.items.features.select(np.array([item])).packed()
-    features = _strongest(own.index, own["value"] * model.leanings(data, tastes, 0)[own.index], parts["feature"])
+    leanings = tastes.effects("user × feature", 0, data.items.width)
+    known = "well-known" if occasions.fame[0] > 0 else "little-known"
+    features = _strongest(own.index, own["value"] * leanings[own.index], parts["feature"])
     reasons = [
         Reason("content", parts["feature"], f"you rate {{features}} {_way(parts['feature'])}", features=features),
+        Reason("fame", parts["fame"], f"you rate {known} items {_way(parts['fame'])}"),
         Reason("context", parts["context"], f"it is rated {_way(parts['context'])} in this situation"),
         Reason("repeat", parts["item"], "of how you rated it before", [item]),
     ]

@@ -10,9 +10,13 @@ from kithrec.kernels.runner import cut, run
 from kithrec.kernels.solver import solve_rows
 from kithrec.models.bayes.effects import Cells
 from kithrec.models.bayes.evidence import START, learned_precision
+from kithrec.models.bayes.pooling import Averages
 from kithrec.models.bayes.priors import Regression
+from kithrec.models.bayes.problem import Problem
 
-NOISE_SHAPE = 4.0
+NOISE_SHAPE = 6.0
+ITEM_NOISE_SHAPE = 10.0
+ITEM_NOISE_EVERY = 5
 LEAST_NOISE = 1e-3
 IN_PLACE = np.empty(0, np.int64)
 INIT = 0.1
@@ -21,14 +25,14 @@ INIT = 0.1
 class Half:
     """The users or the items, with their ratings. Entry k of `rows` is entry places[k] of the targets."""
 
-    def __init__(self, rows: Rows, places: Array, rank: int) -> None:
-        self.rows, self.places, width = rows, places, whole_lanes(rank + 1)
+    def __init__(self, rows: Rows, places: Array, rank: int, regression: Regression) -> None:
+        self.rows, self.places, self.map, width = rows, places, regression, whole_lanes(rank + 1)
         self.means, self.draws, self.centres, self.average, self.design = (
             aligned_zeros(len(rows), width) for _ in range(5)
         )
-        self.biases = np.zeros(len(rows), np.float32)
+        self.biases, self.noise = np.zeros(len(rows), np.float32), np.ones(len(rows), np.float32)
         self.weights, self.pulls = np.empty((2, len(rows.index)), np.float32)
-        self.used = (np.arange(width) < rank).astype(np.float32)[None]  # The rest is padding, and the bias.
+        self.used = np.isin(np.arange(width), [*range(rank), width - 1]).astype(np.float32)[None]  # Not padding.
         self.precision = np.full(width, START["row"], np.float32)
         self.blocks = cut(rows.sizes + width, 20_000, 32)
 
@@ -46,39 +50,57 @@ class Half:
         gibbs.settle(start, stop, *drawn, rate, self.average, self.design, self.biases, evidence[1:])
         return evidence
 
+    def averages(self) -> Averages:
+        maps = {name: weights * self.used for name, weights in self.map.fitted().items()}
+        return Averages(self.average.copy(), maps, 1 / self.precision)
+
 
 class Sampler:
-    """Holds one draw of everything, and the running averages of the conditional means.
+    """Holds one draw of everything, and running averages of the conditional means.
 
-    Per-rating arrays are in the users' order. `targets` are the ratings less the effects, and `counted` is 0 for
-    a rating that is held out.
+    Arrays with a value for each rating are in the users' order. `targets` are the ratings less the effects.
+    A rating's precision, in `weights`, is its user's times `counted`, which is its item's, or 0 while it is held out.
     """
 
-    def __init__(
-        self, users: Half, items: Half, maps: list[Regression], cells: dict[str, Cells], ratings: Array, seed: int
-    ) -> None:
-        self.users, self.items, self.maps, self.cells = users, items, maps, cells
-        self.targets = ratings.copy()
-        self.counted, self.weights, self.products, self.residuals = np.ones((4, len(ratings)), np.float32)
-        self.noise, self.variance = np.ones(len(users.rows), np.float32), 1.0
-        self.average_noise = self.noise.copy()
-        self.random = np.random.default_rng(seed)
-        users.design[:] = INIT * self.random.standard_normal(users.design.shape, np.float32) * users.used
-        users.design[:, -1] = 1
-        self._rated = np.flatnonzero(users.rows.sizes)
+    def __init__(self, problem: Problem, rank: int, seed: int) -> None:
+        self.users, self.items = self.halves = [
+            Half(rows, places, rank, Regression(columns, groups, rows.sizes > 0, whole_lanes(rank + 1)))
+            for rows, places, columns, groups in zip(
+                (problem.ratings, problem.raters),
+                (IN_PLACE, problem.places),
+                problem.columns,
+                problem.groups,
+                strict=True,
+            )
+        ]
+        self.cells, self.targets = problem.cells(), problem.standard.copy()
+        self.counted, self.weights, self.products, self.residuals = np.ones((4, len(self.targets)), np.float32)
+        self.user_noise, self.item_noise = self.users.noise.copy(), self.items.noise.copy()
+        self.variance, self.sweeps, self.random = 1.0, 0, np.random.default_rng(seed)
+        design = self.users.design
+        design[:, :rank], design[:, -1] = INIT * self.random.standard_normal((len(design), rank), np.float32), 1
 
-    def sweep(self, rate: float) -> None:
-        """Draws everything once. Each average moves the share `rate` of the way to its conditional mean."""
-        users, items = self.users, self.items
-        evidence = run(items.draw, items.blocks, users, self.targets, self.weights, self._key(), rate)
+    def hold_out(self, held: Array) -> None:
+        self.counted[held] = self.weights[held] = 0
+
+    def release(self, held: Array) -> None:
+        self.counted[held] = self.item_noise[self.users.rows.index[held]]
+        self.weights[held] = self.counted[held] / self.variance
+
+    def sweep(self, rate: float, factor_rate: float) -> None:
+        """Draws everything once. Each average moves a share of the way to its conditional mean: its rate."""
+        users, items = self.halves
+        evidence = run(items.draw, items.blocks, users, self.targets, self.weights, self._key(), factor_rate)
         items.precision = learned_precision(*sum(evidence), "row")
 
         own = [cells for cells in self.cells.values() if cells.term.owner == "user"]
-        evidence = run(self._draw_users, users.blocks, own, [self._key() for _ in range(len(own) + 2)], rate)
-        for part, found in zip([users, *own], zip(*evidence, strict=True), strict=True):
-            part.precision = learned_precision(*sum(found), "row" if part is users else "effect")
-        self.variance = max(1 / float(self.noise[self._rated].mean()), LEAST_NOISE)
-        self.average_noise += np.float32(rate) * (self.noise - self.average_noise)
+        keys = [self._key() for _ in range(len(own) + 2)]
+        evidence = run(self._draw_users, users.blocks, own, keys, rate, factor_rate)
+        *found, (misfit, count) = (sum(each) for each in zip(*evidence, strict=True))
+        for part, each in zip([users, *own], found, strict=True):
+            part.precision = learned_precision(*each, "row" if part is users else "effect")
+        self.variance = max(float(self.variance * misfit / count), LEAST_NOISE)
+        users.noise += np.float32(rate) * (self.user_noise - users.noise)
 
         for cells in self.cells.values():
             if cells.term.owner != "user":
@@ -86,14 +108,21 @@ class Sampler:
                 cells.precision = learned_precision(*sum(evidence), "effect")
         if self.cells:
             np.add(self.products, self.residuals, out=self.targets)
+        self.sweeps += 1
+        if self.sweeps % ITEM_NOISE_EVERY == 0:
+            self._draw_item_noise(min(rate * ITEM_NOISE_EVERY, 1))
 
-        strips = [(side, strip, self._key()) for side in (1, 0) for strip in range(len(users.precision) // LANES)]
-        run(self._draw_strips, cut(np.full(len(strips), len(self.targets))), strips, rate)
+        strips = [
+            (half, strip, self._key()) for half in (items, users) for strip in range(len(users.precision) // LANES)
+        ]
+        run(self._draw_maps, cut(np.full(len(strips), len(self.targets))), strips, factor_rate)
 
-    def _draw_users(self, start: int, stop: int, own: list[Cells], keys: list[int], rate: float) -> list[Array]:
+    def _draw_users(
+        self, start: int, stop: int, own: list[Cells], keys: list[int], rate: float, factor_rate: float
+    ) -> list[Array]:
         """All that belongs to these users, while their ratings are in the cache."""
         users, items, rows = self.users, self.items, self.users.rows
-        evidence = [users.draw(start, stop, items, self.targets, self.weights, keys[-1], rate)]
+        evidence = [users.draw(start, stop, items, self.targets, self.weights, keys[-1], factor_rate)]
         factors = (users.draws, items.design, items.biases)
         gibbs.subtract_products(
             start, stop, rows.spans, rows.index, self.targets, *factors, self.products, self.residuals
@@ -101,13 +130,25 @@ class Sampler:
         for cells, key in zip(own, keys, strict=False):
             evidence.append(cells.draw(start, stop, self.weights, self.residuals, key, rate))
         prior = (NOISE_SHAPE, self.variance, keys[-2])
-        gibbs.draw_noise(start, stop, rows.spans, self.residuals, self.counted, *prior, self.noise, self.weights)
-        return evidence
+        fit = gibbs.draw_noise(
+            start, stop, rows.spans, self.residuals, self.counted, *prior, self.user_noise, self.weights
+        )
+        return [*evidence, np.array(fit)]
 
-    def _draw_strips(self, start: int, stop: int, strips: list[tuple[int, int, int]], rate: float) -> None:
-        for side, strip, key in strips[start:stop]:
-            half = (self.users, self.items)[side]
-            self.maps[side].draw(strip, half.draws, half.centres, half.precision, key, rate)
+    def _draw_item_noise(self, rate: float) -> None:
+        items, index = self.items, self.users.rows.index
+        shapes = ITEM_NOISE_SHAPE + np.bincount(index, self.counted > 0, len(items.rows)) / 2
+        squares = np.bincount(index, self.weights * self.residuals**2, len(items.rows)) / self.item_noise
+        means = shapes / (ITEM_NOISE_SHAPE + squares / 2)
+        items.noise += (rate * (means - items.noise)).astype(np.float32)
+        drawn = (self.random.standard_gamma(shapes) * means / shapes).astype(np.float32)
+        change, self.item_noise = (drawn / self.item_noise).take(index), drawn
+        self.counted *= change
+        self.weights *= change
+
+    def _draw_maps(self, start: int, stop: int, strips: list[tuple[Half, int, int]], rate: float) -> None:
+        for half, strip, key in strips[start:stop]:
+            half.map.draw(strip, half.draws, half.centres, half.precision, key, rate)
 
     def _key(self) -> int:
         return int(self.random.integers(1, 2**63))

@@ -1,4 +1,4 @@
-"""Intervals and medians, from the quantiles of held-out errors. Ratings are bounded and skewed, so no bell curve fits."""
+"""From scores to ratings, intervals and medians, by held-out errors. Ratings are bounded and skewed: no bell fits."""
 
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -10,34 +10,45 @@ from kithrec.kernels.jit import Array
 STEPS = 100  # Quantiles are kept at 0, 1/STEPS, ..., 1.
 ERRORS_A_BAND = 400
 MOST_BANDS = 10
+KNOTS = 25
+DOUBT = 2.0  # The squared standard errors that a bend must exceed.
 MOST_VALUES = 30  # A scale with more values than this is taken to be continuous.
 BELL = np.array([NormalDist().inv_cdf((step + 0.5) / 20) for step in range(20)])  # Stands in where errors are few.
 
 
 @dataclass
-class Intervals:
+class Calibration:
     """An error is measured in units of its prediction's own deviation, and in a band of similar predictions."""
 
+    knots: Array  # Scores.
+    bends: Array  # What the mean rating at each knot exceeds it by.
     middles: Array  # Of the bands.
     quantiles: Array  # STEPS + 1 × bands.
     coverage: Array  # The share of held-out ratings between quantiles STEPS/2 − i and STEPS/2 + i, ends included.
     values: Array  # Those that ratings take, if they are few.
 
     @classmethod
-    def of(cls, ratings: Array, predictions: Array, deviations: Array, values: Array) -> "Intervals":
-        errors = (ratings - predictions) / deviations
-        bands = np.array_split(np.argsort(predictions), np.clip(len(errors) // ERRORS_A_BAND, 1, MOST_BANDS))
-        middles = np.array([predictions[band].sum() / max(len(band), 1) for band in bands])
-        steps = np.linspace(0, 1, STEPS + 1)
+    def of(
+        cls, ratings: Array, scores: Array, deviations: Array, scale: tuple[float, float], values: Array
+    ) -> "Calibration":
+        ratings, steps = np.clip(ratings.astype(np.float64), *scale), np.linspace(0, 1, STEPS + 1)
+        knots, bends = _bends(ratings, scores)
+        means = np.clip(scores + np.interp(scores, knots, bends), *scale)
+        errors = (ratings - means) / deviations
+        bands = np.array_split(np.argsort(means), np.clip(len(errors) // ERRORS_A_BAND, 1, MOST_BANDS))
+        middles = np.array([means[band].sum() / max(len(band), 1) for band in bands])
         ordered = (np.sort(np.append(errors[band], BELL)) for band in bands)
         quantiles = np.column_stack([np.interp(steps, np.linspace(0, 1, len(each)), each) for each in ordered])
-        intervals = cls(middles, quantiles, steps[::2], values if len(values) <= MOST_VALUES else values[:0])
+        fitted = cls(knots, bends, middles, quantiles, steps[::2], values if len(values) <= MOST_VALUES else values[:0])
         if len(ratings) >= ERRORS_A_BAND:
             reaches = np.arange(0, STEPS // 2 + 1, 5)
-            ends = (intervals._ends(predictions, deviations, reach, (values[0], values[-1])) for reach in reaches)
+            ends = (fitted._ends(means, deviations, reach, scale) for reach in reaches)
             covered = [np.mean((low <= ratings) & (ratings <= high)) for low, high in ends]
-            intervals.coverage = np.interp(np.arange(STEPS // 2 + 1), reaches, covered)
-        return intervals
+            fitted.coverage = np.interp(np.arange(STEPS // 2 + 1), reaches, covered)
+        return fitted
+
+    def means(self, scores: Array, scale: tuple[float, float]) -> Array:
+        return np.minimum(np.maximum(scores + np.interp(scores, self.knots, self.bends), scale[0]), scale[1])
 
     def around(
         self, means: Array, deviations: Array, scale: tuple[float, float], level: float, median: bool
@@ -59,3 +70,15 @@ class Intervals:
         below = min(int(step), STEPS - 1)
         errors = self.quantiles[below] + (step - below) * (self.quantiles[below + 1] - self.quantiles[below])
         return means + deviations * np.interp(means, self.middles, errors)
+
+
+def _bends(ratings: Array, scores: Array) -> tuple[Array, Array]:
+    """A cubic through the errors, of whose orthogonal terms only as much is kept as stands out from chance."""
+    if len(scores) < ERRORS_A_BAND or np.ptp(ends := np.quantile(scores, [0.002, 0.998])) <= 0:
+        return np.zeros(1), np.zeros(1)
+    knots, errors = np.linspace(*ends, KNOTS), ratings - scores
+    powers, at_knots = (np.vander(np.interp(each, ends, (-1, 1)), 4, increasing=True) for each in (scores, knots))
+    root = np.linalg.cholesky(powers.T @ powers + 1e-3 * np.eye(4))
+    terms = np.linalg.solve(root, powers.T @ errors)
+    terms *= np.maximum(1 - DOUBT * errors.var() / (terms**2 + 1e-30), 0)
+    return knots, np.maximum.accumulate(knots + at_knots @ np.linalg.solve(root.T, terms)) - knots

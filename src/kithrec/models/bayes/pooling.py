@@ -1,0 +1,50 @@
+"""Averages stretches of a run whose factors are not in one basis.
+
+Any rotation of the factors fits as well, so a chain drifts through them: the fewer the rows, the faster. Averaging
+the vectors of a long run would blur them. Stretches are therefore averaged as products, in low rank.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kithrec.kernels.jit import Array
+
+RIDGE = 1e-7
+
+
+@dataclass
+class Averages:
+    """One side's averages over some sweeps. Each matrix has the bias as its last column."""
+
+    vectors: Array
+    maps: dict[str, Array]
+    variances: Array  # Of a vector around its centre.
+
+
+def pooled(old: list[Averages], new: list[Averages], share: float, counts: list[Array], rank: int) -> list[Averages]:
+    """Users and items whose product is the nearest of this rank to (1 − share) × old + share × new."""
+    scales = np.concatenate(
+        [np.full(len(each[0].variances) - 1, part**0.5) for each, part in ((old, 1 - share), (new, share))]
+    )
+    roots = []
+    for before, after, count in zip(old, new, counts, strict=True):
+        weights = np.sqrt(count) / np.sqrt(count).sum()
+        both = np.hstack((before.vectors[:, :-1], after.vectors[:, :-1])) * scales * np.sqrt(weights)[:, None]
+        roots.append(np.linalg.cholesky(both.T @ both + RIDGE * np.eye(len(scales))))
+    left, sizes, right = np.linalg.svd(roots[0].T @ roots[1])
+    kept = np.eye(len(sizes), rank) / np.sqrt(sizes)[:, None]
+    turns = roots[1] @ right.T @ kept, roots[0] @ left @ kept
+    return [_turned(*each, scales, share) for each in zip(old, new, turns, strict=True)]
+
+
+def _turned(old: Averages, new: Averages, turn: Array, scales: Array, share: float) -> Averages:
+    split, mixing = len(old.variances) - 1, np.zeros((len(turn) + 2, turn.shape[1] + 1), np.float32)
+    factors, biases = np.r_[:split, split + 1 : len(turn) + 1], [split, -1]
+    mixing[factors, :-1], mixing[biases, -1] = turn * scales[:, None], (1 - share, share)
+    variances = np.append(old.variances, new.variances)
+    return Averages(
+        np.hstack((old.vectors, new.vectors)) @ mixing,
+        {name: np.hstack((old.maps[name], new.maps[name])) @ mixing for name in new.maps},
+        np.append(variances[factors] @ turn**2, variances[biases] @ (1 - share, share)),
+    )
