@@ -9,6 +9,7 @@ import pytest
 
 import kithrec as kr
 from kithrec.cli import ask
+from kithrec.cli.output import show
 from kithrec.models.registry import MODELS
 
 SIDES = ("--trust", "trust.csv", "--items", "items.csv", "--users", "users.csv")
@@ -70,6 +71,15 @@ def test_text_is_never_a_formula_in_csv_and_comes_back_as_it_was(command):
     assert table(command("recommend", "m.kith", "--user", "b", "--exclude", "out.csv")).is_empty()
 
 
+def test_text_cannot_steer_a_terminal(command, capsys):
+    title = "[bold]x\x1b[2J"
+    Path("rows.csv").write_text(f"user,item,{title}\na,x,1\n")
+    output = command("inspect", "rows.csv")
+    show(pl.DataFrame({"title": [title]}))
+    for text in (output, command.notes, capsys.readouterr().out):
+        assert "[bold]x [2J" in text and "\x1b" not in text
+
+
 def test_models_lists_the_registry_and_each_ones_settings(command):
     assert table(command("models"))["model"].to_list() == list(MODELS)
     assert "alpha" in command("models", "rste")
@@ -89,6 +99,10 @@ def test_models_lists_the_registry_and_each_ones_settings(command):
         ("fit good.csv --model rste --set rank=many -o out.kith", ["rank must be a whole number"]),
         ("fit good.csv --model bias -o good.csv", ["one of the inputs"]),
         ("fit good.csv --model bias -o nowhere/out.kith", ["no such folder"]),
+        ("predict m.kith good.csv -o ./good.csv", ["one of the inputs"]),
+        ("recommend m.kith --all --exclude good.csv -o good.csv", ["one of the inputs"]),
+        ("update m.kith --items good.csv -o good.csv", ["one of the inputs"]),
+        ("fit good.csv --model rste --set rank=99999 -o out.kith", ["rank must be from 1 to 1024"]),
         ("fit good.csv", ["--output"]),
         ("recommend good.csv --all", ["good.csv is not a kithrec model"]),
         ("recommend m.kith -o out.csv", ["say for whom"]),

@@ -1,7 +1,8 @@
 """What every registered model promises. Many of these are faults that people reported against other libraries."""
 
 import copy
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import kithrec as kr
+from kithrec.data import sound
 from kithrec.models.registry import MODELS, model_class
 from kithrec.models.scorer import BASES, FRIENDS, HISTORY
 
@@ -259,6 +261,33 @@ def test_an_update_leaves_the_callers_data_alone(model):
     changed.scorer = copy.deepcopy(model.scorer)
     changed.update([{"user": "new", "item": "film1", "rating": 4}])
     assert model.data.counts() == counts != changed.data.counts()
+
+
+def arrays_in(value, path=""):
+    """Every saved array, with its name and the dict or list that holds it."""
+    holder = vars(value) if is_dataclass(value) else value
+    keys = [each.name for each in fields(value)] if is_dataclass(value) else None
+    if isinstance(holder, dict | list):
+        for key in keys or (holder if isinstance(holder, dict) else range(len(holder))):
+            if isinstance(holder[key], np.ndarray):
+                yield f"{path}.{key}", holder, key
+            else:
+                yield from arrays_in(holder[key], f"{path}.{key}")
+
+
+def test_a_wrong_shape_or_index_is_caught_on_loading(loaded):
+    missed, parts = [], {"scorer": loaded.scorer} | ({"data": loaded.data} if loaded.name == "bias" else {})
+    for path, holder, key in arrays_in(parts):
+        array = holder[key]
+        wrong = {"short": array[:-1]} | ({"huge": array + 2**30} if array.dtype in (np.int32, np.int64) else {})
+        # A search can do without the last entry of its order, or of a set.
+        for fault, holder[key] in wrong.items() if array.size else ():
+            with suppress(ValueError, LookupError):
+                sound.dataset(loaded.data)
+                loaded.scorer.check(loaded.data)
+                missed += [] if fault == "short" and path.endswith(("ids.order", ".ordered")) else [f"{fault} {path}"]
+        holder[key] = array
+    assert not missed
 
 
 def test_a_hidden_item_is_never_served_and_lists_stay_full(loaded):

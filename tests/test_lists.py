@@ -74,6 +74,19 @@ def test_filters_on_columns(community, model, where, holds):
     assert set(model.recommend("nobody", 500, where=where)["item"]) == set(community.items.filter(holds)["item"])
 
 
+@given(st.data())
+def test_any_filters_keep_the_order_of_the_unfiltered_list(community, model, data):
+    items = st.sets(st.sampled_from(community.items["item"].to_list()))
+    allow, deny, year = data.draw(st.none() | items), data.draw(items), data.draw(st.integers(1960, 2030))
+    n, offset = data.draw(st.integers(1, 150)), data.draw(st.integers(0, 20))
+    recent = set(community.items.filter(pl.col("year") > year)["item"]) - deny
+    expected = [
+        item for item in model.recommend("anna", 500)["item"] if item in recent & (recent if allow is None else allow)
+    ]
+    lists = model.recommend("anna", n, offset=offset, allow=allow, deny=deny, where=f"year>{year}")
+    assert lists["item"].to_list() == expected[offset : offset + n]
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

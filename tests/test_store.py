@@ -1,8 +1,16 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors import safe_open
 
 import kithrec as kr
+from kithrec.cli import main
 from kithrec.models import store
 
 
@@ -44,15 +52,58 @@ def test_damage_is_named(path):
             kr.load(path.with_name("bad.kith"))
 
 
-def test_a_large_file_is_read_through_only_once_something_has_written_to_it(path, monkeypatch):
-    checked, crc32 = [], store.zlib.crc32
+def test_a_large_file_is_read_through_once_and_again_when_it_changes(path, monkeypatch):
+    verified, verify = [], store._verify
     monkeypatch.setattr(store, "ALWAYS_CHECKED", 0)
-    monkeypatch.setattr(store.zlib, "crc32", lambda data: checked.append(data) or crc32(data))
-    kr.load(path)
-    assert len(checked) == 1
-    path.write_bytes(path.read_bytes())
-    kr.load(path)
-    assert len(checked) > 20
+    monkeypatch.setattr(store, "_voucher", lambda path: path.with_name("voucher"))
+    monkeypatch.setattr(store, "_verify", lambda *arguments: verified.append(verify(*arguments)))
+    for change in (lambda: None, lambda: path.write_bytes(path.read_bytes())):
+        change()
+        for least, most in ((20, 1000), (1, 1)):
+            verified.clear()
+            kr.load(path)
+            assert least <= len(verified) <= most
+
+
+@given(st.data())
+def test_a_file_with_any_byte_changed_is_refused_or_answers_as_before(tmp_path_factory, data):
+    path = tmp_path_factory.mktemp("bytes") / "model.kith"
+    model = kr.Bias().fit({"user": list("aab"), "item": list("xyz"), "rating": [1, 2, 5]})
+    model.save(path)
+    content = bytearray(path.read_bytes())
+    content[data.draw(st.sampled_from(np.flatnonzero(content).tolist()))] ^= data.draw(st.integers(1, 255))
+    path.write_bytes(content)
+    with suppress(kr.InputError):
+        assert kr.load(path).recommend(["a", "b"]).equals(model.recommend(["a", "b"]))
+
+
+def test_one_of_two_overlapping_changes_is_refused_rather_than_lost(path):
+    first, second = kr.load(path), kr.load(path)
+    for item in ("film1", "film2"):
+        first.update(hide=item)
+        first.save(path)
+    with pytest.raises(kr.InputError, match="has changed since it was loaded"):
+        second.save(path)
+
+
+def test_commands_that_update_at_once_lose_nothing(path):
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(main, (["update", str(path), "--hide", f"film{each}"] for each in range(1, 9)))) == [0] * 8
+    assert (~kr.load(path).data.items.available).sum() == 8
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_a_signal_during_a_write_leaves_the_old_file_and_forgetting_clears_the_rest(path, name):
+    before = path.read_bytes()
+    code = f"""
+import os, signal, sys, kithrec.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.fsync = lambda _: signal.raise_signal(signal.{name})
+sys.exit(kithrec.cli.main(["update", sys.argv[1], "--hide", "film1"]))"""
+    done = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
+    assert done.returncode in (130, -9) and "Traceback" not in done.stderr and path.read_bytes() == before
+    assert main(["forget", str(path), "--user", "farah2"]) == 0
+    assert not [file for file in path.parent.rglob("*") if file.is_file() and b"farah2" in file.read_bytes()]
 
 
 def test_a_later_format_asks_for_an_upgrade(path, monkeypatch):
@@ -70,4 +121,4 @@ def test_a_failed_save_leaves_the_old_file_and_no_other(path, monkeypatch):
     monkeypatch.setattr("safetensors.numpy.save_file", full_disk)
     with pytest.raises(kr.InputError, match="No space left"):
         model.save(path)
-    assert list(path.parent.iterdir()) == [path] and path.read_bytes() == before
+    assert not list(path.parent.glob("*.part")) and path.read_bytes() == before

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from kithrec.errors import InputError
 from kithrec.models.registry import MODELS
+from kithrec.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset as Dataset
@@ -13,8 +14,6 @@ if TYPE_CHECKING:
     from kithrec.models.audience import Visitor as Visitor
     from kithrec.models.base import Model as Model
     from kithrec.models.ensemble import Ensemble as Ensemble
-
-__version__ = "0.1.0"
 
 # Everything is imported on first use, so that the command starts without Numba.
 _HOMES = {

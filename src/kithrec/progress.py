@@ -1,6 +1,7 @@
 """Notes and progress bars. Both go to standard error."""
 
 import logging
+import re
 import sys
 import threading
 import time
@@ -12,6 +13,11 @@ PATIENCE = 0.5  # Seconds of work before a bar appears.
 
 log = logging.getLogger("kithrec")
 _terminal = threading.Lock()
+
+
+def printable(text: str) -> str:
+    """Users' text, without what a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
 
 
 def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from kithrec import __version__
 from kithrec.cli import ask, compare, demo, keep, learn, serve
+from kithrec.cli.options import check_outputs
 from kithrec.errors import InputError
-from kithrec.progress import log
+from kithrec.progress import log, printable
+from kithrec.version import __version__
 
 app = App(
     name="kithrec",
     help="Recommendations from what people liked, what items are made of, and whom people trust.",
     version=__version__,
     default_parameter=Parameter(negative=(), json_list=False, json_dict=False),
-    result_action="return_value",
 )
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, learn.fit, learn.models],
@@ -31,16 +31,24 @@ for _place, (_heading, _commands) in enumerate(COMMANDS.items()):
         app.command(_command, group=_group, sort_key=_order)
 
 
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return "\n".join(map(printable, record.getMessage().split("\n")))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for wrong input."""
     notes = logging.StreamHandler(sys.stderr)
+    notes.setFormatter(_Printable())
     log.addHandler(notes)
     log.setLevel(logging.INFO)
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        check_outputs(given.arguments, "model" if command is keep.update else "like")
+        command(*given.args, **given.kwargs)
         sys.stdout.flush()
     except (InputError, CycloptsError) as error:
-        print(f"kithrec: {error}", file=sys.stderr)
+        print(printable(f"kithrec: {error}"), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130

@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from kithrec.cli.inputs import Reading
-from kithrec.cli.options import PLAIN, Many, ModelPath, Output, Repeated, Threads, assignments, commas, open_model
+from kithrec.cli.options import (
+    PLAIN,
+    Many,
+    ModelPath,
+    Output,
+    Repeated,
+    Threads,
+    assignments,
+    commas,
+    ids_in,
+    open_model,
+)
 from kithrec.errors import InputError, require
 
 if TYPE_CHECKING:
@@ -102,26 +113,25 @@ def recommend(
         reasons: Add a sentence to each row.
     """
     from kithrec.cli.output import emit
-    from kithrec.data.tables import read_ids, read_pairs
+    from kithrec.data.tables import read_pairs
     from kithrec.models.audience import id_series
     from kithrec.progress import track
-
-    def ids(path: str | None, role: str) -> pl.Series | None:
-        return None if path is None else read_ids(reading.source(path, "pairs"), role).frame[role]
 
     visitor = newcomer.given()
     ways = sum(map(bool, (user, for_, all_, visitor)))
     require(ways == 1, "say for whom, in one way: --user ID, --for FILE, --all, or a newcomer's --likes or --friends")
     fitted = open_model(model, threads)
-    options: dict[str, Any] = {"offset": offset, "allow": ids(allow, "item"), "deny": ids(deny, "item"), "where": where}
+    options: dict[str, Any] = {"offset": offset, "where": where}
+    options |= {name: ids_in(path, reading, "item") for name, path in (("allow", allow), ("deny", deny)) if path}
     options |= {"keep_seen": keep_seen, "context": assignments(context, "--context"), "diversity": diversity}
     options |= {"cap": _numbers(cap, "--cap", int), "basis": commas(basis), "strict": strict}
     options |= {"reasons": reasons, "cite_actions": cite_actions}
-    options["exclude"] = read_pairs(reading.source(exclude, "pairs")).frame if exclude else None
+    options["exclude"] = read_pairs(reading.source(exclude, "pairs")).reported() if exclude else None
     if visitor:
         return emit(fitted.recommend(visitor, n, **options), output)
-    asked = ids(for_, "user")
-    names = fitted.users if all_ else id_series(user if asked is None else asked).unique(maintain_order=True)
+    names = (
+        fitted.users if all_ else id_series(ids_in(for_, reading, "user") if for_ else user).unique(maintain_order=True)
+    )
     step = max(1, ROWS_A_BATCH // max(n, 1))
     if strict and len(names) > step:  # Refuse before the first batch has gone down a pipe.
         fitted.recommend(names, 1, allow=[], strict=True)

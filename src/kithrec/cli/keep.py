@@ -1,15 +1,16 @@
 """Commands that look after a model between fits."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from kithrec.cli.inputs import Reading
-from kithrec.cli.options import PLAIN, Many, ModelPath, open_model, source
+from kithrec.cli.options import NO_INPUTS, PLAIN, Inputs, Many, ModelPath, ids_in, open_model, source
 from kithrec.errors import require
-from kithrec.progress import log
+from kithrec.progress import log, printable
 
 Copy = Annotated[Path | None, Parameter(name=["--output", "-o"], help="Where to write. By default, over the model.")]
 
@@ -73,13 +74,12 @@ def forget(
         user: One or more ids.
         for_: A table with a user column.
     """
-    from kithrec.data.tables import read_ids
     from kithrec.data.update import Update, prints_of
     from kithrec.live.editing import commit, editing
     from kithrec.models.audience import id_series
 
     require(bool(user or for_), "say whom to forget: --user ID or --for FILE")
-    ids = [*user, *(read_ids(reading.source(for_, "pairs"), "user").frame["user"] if for_ else ())]
+    ids = [*user, *(ids_in(for_, reading, "user") if for_ else ())]
     prints = prints_of(id_series(ids))
     with editing(model) as fitted:
         found = commit(fitted, model, Update(forget=prints)).forget
@@ -87,25 +87,41 @@ def forget(
     log.info(f"Users forgotten: {found:,}." + (f" Not in the model, and now kept out: {absent:,}." if absent else ""))
 
 
-def inspect(model: ModelPath, /, *, json_: Annotated[bool, Parameter(name="--json")] = False) -> None:
-    """Show how a model was made and what it learned.
+def inspect(
+    *files: str,
+    inputs: Inputs = NO_INPUTS,
+    reading: Reading = PLAIN,
+    json_: Annotated[bool, Parameter(name="--json")] = False,
+) -> None:
+    """Show how tables are read and whether they belong together, or how a model was made.
 
     Args:
+        files: Tables of interactions, or one model file.
         json_: Print JSON.
     """
     from kithrec.cli.output import show
+    from kithrec.data.checks import checks
 
-    fitted = open_model(model)
-    facts = fitted.inspect()
+    fitted: Any = open_model(Path(files[0])) if len(files) == 1 and _is_model(Path(files[0])) else None
+    data = fitted.data if fitted else inputs.dataset(files, reading)
+    facts = fitted.inspect() if fitted else {"counts": data.counts(), "inputs": list(map(asdict, data.origins))}
+    facts |= checks(data)
     if json_:
-        return print(json.dumps(facts, indent=2, ensure_ascii=False))
-    for name, value in (facts | {"inputs": fitted.data.origins}).items():
+        return print(json.dumps(facts, indent=2))
+    for name, value in (facts | {"inputs": data.origins}).items():
         if isinstance(value, dict):
             value = ", ".join(f"{key} {_plain(each)}" for key, each in value.items())
         for line in value if isinstance(value, list) else [value] if value != "" else []:
-            print(f"{name:<11}{line}")
+            print(printable(f"{name:<11}{line}"))
             name = ""
     return show(fitted.shares(), "\nWhat lists rest on") if hasattr(fitted, "shares") else None
+
+
+def _is_model(path: Path) -> bool:
+    if path.suffix == ".kith" or not path.is_file():
+        return path.suffix == ".kith"
+    with path.open("rb") as file:
+        return file.read(10)[7:] == b'\0{"'  # The end of a safetensors header's length, and its start.
 
 
 def _plain(value: Any) -> str:

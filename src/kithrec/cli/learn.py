@@ -8,12 +8,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from kithrec.cli.inputs import Reading
-from kithrec.cli.options import PLAIN, Inputs, Output, Seed, Settings, Threads, assignments, open_model
+from kithrec.cli.options import NO_INPUTS, PLAIN, Inputs, Output, Seed, Settings, Threads, assignments, open_model
 from kithrec.errors import require
 from kithrec.models.registry import DEFAULT, MODELS, model_class
 from kithrec.progress import log
-
-NO_INPUTS = Inputs()
 
 
 def fit(
@@ -40,9 +38,6 @@ def fit(
     """
     from kithrec.live.editing import publish
 
-    require(output.absolute().parent.is_dir(), f"cannot write {output}: there is no such folder")
-    tables = [Path(name).resolve() for name in (*files, inputs.trust, inputs.items, inputs.users) if name]
-    require(output.resolve() not in tables, f"{output} is one of the inputs: name another file for the model")
     given: dict[str, Any] = {"threads": threads, **assignments(settings, "--set")}
     require(not given.keys() & {"seed"} and given["threads"] == threads, "use --seed and --threads, not --set")
     given |= {} if seed is None else {"seed": seed}

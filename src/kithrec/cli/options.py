@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,6 +16,8 @@ from kithrec.errors import require
 from kithrec.progress import log
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from kithrec.data.dataset import Dataset
     from kithrec.data.tables import Source
     from kithrec.models.base import Model
@@ -86,6 +89,15 @@ class Inputs:
         return data
 
 
+NO_INPUTS = Inputs()
+
+
+def ids_in(path: str, reading: Reading, role: str) -> pl.Series:
+    from kithrec.data.tables import read_ids
+
+    return read_ids(reading.source(path, "pairs"), role).reported()[role]
+
+
 def source(
     path: str | None, reading: Reading, table: str, like: Dataset | None = None, place: int = 0
 ) -> Source | None:
@@ -97,6 +109,26 @@ def open_model(path: Path, threads: int | None = None) -> Model[Any]:
     from kithrec.live.replay import load
 
     return load(path, threads=threads)
+
+
+def check_outputs(arguments: dict[str, Any], replaceable: str) -> None:
+    """Before any work: each output has a folder, and is none of the other files, except the one that it may replace."""
+    for name in arguments.keys() & {"output", "report"}:
+        if (path := arguments[name]) is not None:
+            require(path.absolute().parent.is_dir(), f"cannot write {path}: there is no such folder")
+            others = {key: value for key, value in arguments.items() if key not in (name, replaceable)}
+            for other in _paths(others) if path.exists() else ():
+                require(
+                    not (os.path.exists(other) and path.samefile(other)), f"{path} is one of the inputs: name another"
+                )  # noqa: PTH110
+
+
+def _paths(value: Any) -> Iterator[str | Path]:
+    if isinstance(value, str | Path):
+        yield value
+    elif isinstance(value, dict | tuple) or is_dataclass(value):
+        for each in value if isinstance(value, tuple) else (value if isinstance(value, dict) else vars(value)).values():
+            yield from _paths(each)
 
 
 def commas(text: str | None) -> list[str] | None:

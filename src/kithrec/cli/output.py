@@ -1,7 +1,6 @@
 """Results as a table on a terminal, as CSV in a pipe, or as a file by its extension."""
 
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,7 +9,7 @@ import polars as pl
 
 from kithrec.errors import unknown
 from kithrec.files import replacing
-from kithrec.progress import log
+from kithrec.progress import log, printable
 
 FORMATS = (".csv", ".tsv", ".parquet", ".json", ".jsonl")
 MOST_SHOWN = 200
@@ -52,7 +51,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.3f}"
     text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
-    return "".join(char if char.isprintable() else " " for char in text)
+    return printable(text)
 
 
 def _preview(frames: Iterable[pl.DataFrame]) -> None:
@@ -87,9 +86,12 @@ def _inert(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
-        parts = []
-        for place, frame in enumerate(frames):
-            parts.append(Path(folder, str(place)))
-            frame.write_ipc(parts[-1])
+    parts = []
+    for place, frame in enumerate(frames):
+        parts.append(path.with_name(str(place)))
+        with parts[-1].open("wb") as part:
+            frame.write_ipc(part)
+    try:
         pl.scan_ipc(parts, glob=False).sink_parquet(path)
+    except pl.exceptions.PolarsError as error:  # A full disk, for one.
+        raise OSError(str(error)) from error

@@ -44,7 +44,7 @@ def commit(model: Model[Any], path: Path, update: Update) -> Updated:
 
 def publish(model: Model[Any], path: Path, like: Path | None) -> None:
     """Saves a new fit over a file that may be in use. Whoever was forgotten while it ran does not come back."""
-    if like is None and not journal_of(path).exists():
+    if not (like or path.exists() or journal_of(path).exists()):
         return model.save(path)
     with sole_writer(path):
         if like is not None:

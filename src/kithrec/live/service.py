@@ -16,7 +16,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.tables import Table
 from kithrec.data.update import Update, prints_of
 from kithrec.errors import InputError
-from kithrec.files import sole_writer
+from kithrec.files import sole_writer, stamp
 from kithrec.live.journal import Journal, journal_of
 from kithrec.live.replay import catch_up, load
 from kithrec.models import base
@@ -41,7 +41,7 @@ class Service:
     def __init__(self, path: Path, threads: int | None = None) -> None:
         self.path, self.threads = path, threads
         self.swaps, self.refusal = 0, ""
-        self._stamp, self._swapping = self._file_stamp(), threading.Lock()
+        self._stamp, self._swapping = stamp(path), threading.Lock()
         model = base.load(path, threads=threads, mapped=False)
         self.journal = Journal(journal_of(path), create=True)
         self._model = self._readied(model)
@@ -81,9 +81,9 @@ class Service:
     def refresh(self) -> None:
         """Swaps in the model file if it has changed. A bad one leaves the old model serving."""
         with self._swapping:
-            if (stamp := self._file_stamp()) == self._stamp:
+            if (latest := stamp(self.path)) == self._stamp:
                 return
-            self._stamp = stamp
+            self._stamp = latest
             try:
                 self._model = self._readied(base.load(self.path, threads=self.threads, mapped=False))
             except Exception as error:  # Whatever is wrong with it, the old model must go on.
@@ -110,6 +110,7 @@ class Service:
             try:
                 model = load(self.path)
             except InputError:
+                self.path.unlink(missing_ok=True)
                 model = self.model
             model.save(self.path)
 
@@ -127,13 +128,6 @@ class Service:
         return frame.with_columns(
             **{name: frame[name].fill_null(new[name]) if name in frame else new[name] for name in new}
         )
-
-    def _file_stamp(self) -> tuple[int, ...]:
-        try:
-            status = self.path.stat()
-        except OSError:
-            return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _warm_up(model: Model[Any]) -> None:

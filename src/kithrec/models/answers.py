@@ -47,7 +47,7 @@ def lists_frame(
 
 
 def predictions_frame(data: Dataset, scorer: Scorer, table: Table, level: float, median: bool) -> pl.DataFrame:
-    frame = table.frame
+    frame = table.reported()
     users, items = known_codes(data.users, "users", frame["user"]), known_codes(data.items, "items", frame["item"])
     distinct, person = np.unique(users, return_inverse=True)
     people, context = People.of(data, distinct), entries.context_codes(data, frame)

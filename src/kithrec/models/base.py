@@ -5,21 +5,22 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
-from kithrec import __version__
-from kithrec.data import entries
+from kithrec.data import entries, sound
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.filters import Where
 from kithrec.data.rows import Rows
 from kithrec.data.tables import TableLike, read_pairs
 from kithrec.data.update import Update, Updated, prints_of
 from kithrec.errors import InputError, require, unknown
+from kithrec.files import sole_writer, stamp
 from kithrec.kernels import runner
 from kithrec.models import answers, likeness, listing, provenance, store
 from kithrec.models.audience import Id, OneOrMany, Visitor, audience, id_series, known_code, one_person
@@ -28,8 +29,10 @@ from kithrec.models.registry import model_class
 from kithrec.models.scorer import BASES, Request, Scorer
 from kithrec.models.settings import build
 from kithrec.progress import log
+from kithrec.version import __version__
 
 S = TypeVar("S")
+MOST_ROWS = 200_000_000  # Of lists in one frame.
 
 
 class Model(Generic[S]):
@@ -49,6 +52,7 @@ class Model(Generic[S]):
         self.settings: S = build(self.Settings, settings)
         self.seed, self.threads, self.report = seed, threads, Report()
         self._lock, self._owns_data = threading.RLock(), False
+        self._opened: dict[Path, str] = {}  # The file that it came from, as it was then.
 
     def __repr__(self) -> str:
         defaults = _plain(self.Settings())
@@ -173,6 +177,10 @@ class Model(Generic[S]):
             if basis:
                 places = np.flatnonzero(np.isin(self.scorer.basis(data, people), _bases(basis)))
                 names, people = names[places], people.select(places)
+            rows = len(names) * min(n, len(data.items))
+            require(
+                rows <= MOST_ROWS, f"that is {rows:,} rows, and the limit is {MOST_ROWS:,}: ask for fewer at a time"
+            )
             request = Request(entries.situation(data, context), keep_seen, cite_actions)
             allowed = listing.allowed_items(data.items, allow, deny, where)
             excluded = None if exclude is None else listing.excluded_pairs(data, names, exclude)
@@ -260,11 +268,19 @@ class Model(Generic[S]):
             return {"model": self.name, "settings": settings, "seed": self.seed} | provenance.summary(data, self.report)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one self-contained file. A failure leaves any old file as it was."""
-        with self.serving() as data:
+        """Writes one self-contained file. A failure leaves any old file as it was.
+
+        Saving over the file that this model was loaded from is refused if somebody else has changed it meanwhile.
+        """
+        target = Path(path).resolve()
+        with sole_writer(path) if target in self._opened else nullcontext(), self.serving() as data:
+            unchanged = stamp(target) in ("", self._opened.get(target, stamp(target)))
+            require(unchanged, f"{path} has changed since it was loaded. Load it again, or save under another name")
             _ = data.raters, data.trusters  # Stored, so that opening the file builds nothing.
             own = {"model": self.name, "settings": self.settings, "seed": self.seed, "report": self.report}
             store.write(path, own | {"data": data, "scorer": self.scorer})
+            if target in self._opened:
+                self._opened[target] = stamp(target)
 
     @contextmanager
     def serving(self) -> Iterator[Dataset]:
@@ -285,11 +301,14 @@ class Model(Generic[S]):
 def load(path: str | os.PathLike[str], *, threads: int | None = None, mapped: bool = True) -> Model[Any]:
     """Opens a model file alone. `kithrec.load` also replays its journal."""
     file = store.ModelFile(path, mapped)
-    model = model_class(file.part("model", str))(
-        seed=file.part("seed", int), threads=threads, **file.part("settings", Any)
-    )
-    model.data, model.scorer = file.part("data", Dataset), file.part("scorer", model.Fitted)
-    model.report, model._owns_data = file.part("report", Report), True
+    with file.parts() as parts:
+        model = model_class(parts["model"])(seed=parts["seed"], **parts["settings"]).unfitted(threads=threads)
+        model.data, model.scorer = file.rebuilt(parts["data"], Dataset), file.rebuilt(parts["scorer"], model.Fitted)
+        model.report = file.rebuilt(parts["report"], Report)
+        if not file.checked:
+            sound.dataset(model.data)
+            model.scorer.check(model.data)
+    model._owns_data, model._opened = True, {Path(path).resolve(): file.stamp}
     return model
 
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
@@ -74,6 +75,11 @@ class Biases(FactorScorer):
         self.items.set(changes.movable, np.zeros((len(offsets), 0)), offsets)
         history = data.history.select(changes.users)
         self.users[changes.users] = self._solve(history, self.items.offsets, self.user_shrinkage)
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        sound.shaped(self.items.vectors, len(data.items), 0)
+        sound.shaped(self.users, len(data.users))
 
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
         return level_reasons(self.queries(data, person)[1][0], self.items.offsets[item])

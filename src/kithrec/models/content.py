@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
@@ -110,6 +111,12 @@ class ContentScorer(Scorer):
         self.users.weights.replace(changes.users, solved.weights)
         self.users.intercepts, self.profiled = grown(self.users.intercepts, count), grown(self.profiled, count)
         self.users.intercepts[changes.users], self.profiled[changes.users] = solved.intercepts, ratings.sizes > 0
+
+    def check(self, data: Dataset) -> None:
+        sound.shaped(self.profiled, len(data.users))
+        for profiles, count in ((self.users, len(data.users)), (self.population, 1)):
+            sound.rows(profiles.weights, count, data.items.width, "value")
+            sound.shaped(profiles.intercepts, count)
 
     def profile(self, data: Dataset, person: People) -> Array:
         profiles, personal = self._profiles(data, person)

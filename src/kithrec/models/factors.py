@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown
 from kithrec.data.dataset import Dataset
 from kithrec.kernels import top
@@ -45,6 +46,14 @@ class ItemFactors:
         sizes = np.column_stack((_norms(self.vectors[items]), self.offsets[items]))
         np.maximum.at(self.bounds, self.places[items] // top.SHELF, sizes)
 
+    def check(self, count: int) -> None:
+        sound.shaped(self.vectors, count, self.vectors.shape[1])
+        sound.shaped(self.bounds, -(-count // top.SHELF), 2)
+        for column in (self.offsets, self.order, self.places):
+            sound.shaped(column, count)
+        for column in (self.order, self.places):
+            sound.codes(column, count)
+
     def products(self, queries: Array, rows: Array, items: Array) -> Array:
         out = np.empty(len(items), np.float32)
         run(top.paired_products, cut_evenly(len(items)), queries, rows, self.vectors, self.offsets, items, out)
@@ -80,6 +89,9 @@ class FactorScorer(Scorer):
         lists = self.items.best(queries, eligible, n)
         lists.scores += levels[:, None]
         return lists
+
+    def check(self, data: Dataset) -> None:
+        self.items.check(len(data.items))
 
     def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
         return damped_cosines(self.items.vectors if side == "item" else self.user_vectors(data), code)

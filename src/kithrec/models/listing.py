@@ -38,7 +38,7 @@ def allowed_items(items: Side, allow: OneOrMany | None, deny: OneOrMany | None, 
 
 def excluded_pairs(data: Dataset, names: pl.Series, exclude: TableLike) -> Rows:
     """The items of a table of pairs, with a row for each name."""
-    pairs = read_pairs(exclude).frame
+    pairs = read_pairs(exclude).reported()
     places = pairs["user"].cast(pl.String).replace_strict(names, np.arange(len(names)), default=-1).to_numpy()
     items = data.items.ids.codes(pairs["item"].filter(places >= 0))
     return Rows.group(places[places >= 0][items >= 0], len(names), items[items >= 0], {})

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import pair_keys
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
@@ -28,6 +29,10 @@ class Fans(FactorScorer):
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         self.items.set(changes.items, np.zeros((len(changes.items), 0)), _fans(data, changes.items))
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        sound.shaped(self.items.vectors, len(data.items), 0)
 
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
         fans = float(self.items.offsets[item])

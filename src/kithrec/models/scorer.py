@@ -149,6 +149,9 @@ class Scorer:
         user whose rows are all empty, and nothing of theirs may remain.
         """
 
+    def check(self, data: Dataset) -> None:
+        """After loading: makes sure, with `data.sound`, of every shape and index that a kernel relies on."""
+
     def basis(self, data: Dataset, people: People) -> Array:
         """For each person, the place in BASES of the best thing that they can be served from."""
         basis = np.full(len(people), POPULATION, np.uint8)

@@ -4,11 +4,13 @@ Each array is followed by some spare rows of zeros, and the file is mapped copy-
 a few private pages, and neither copies the model nor touches the file.
 """
 
+import hashlib
 import json
 import mmap
 import os
-import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -16,12 +18,14 @@ from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+import polars as pl
 
+from kithrec.data import sound
 from kithrec.data.arrays import front_of
 from kithrec.data.ids import Fingerprints, Ids
 from kithrec.data.rows import Rows
 from kithrec.errors import InputError
-from kithrec.files import replacing
+from kithrec.files import replacing, stamp
 from kithrec.kernels.jit import Array
 
 FORMAT = 1
@@ -33,79 +37,120 @@ def write(path: str | os.PathLike[str], parts: dict[str, Any]) -> None:
     from safetensors.numpy import save_file
 
     arrays: dict[str, Array] = {}
-    sealed = int(time.time()) * 10**9
-    tree = json.dumps({"format": FORMAT, "sealed": sealed, "parts": _flattened(parts, arrays)}, separators=(",", ":"))
+    tree = json.dumps({"format": FORMAT, "parts": _flattened(parts, arrays)}, separators=(",", ":"))
     with replacing(path) as scratch:
         try:
             save_file(arrays, scratch, {"kithrec": json.dumps([zlib.crc32(tree.encode()), tree])})
         except SafetensorError as error:
             raise OSError(str(error)) from error
-        os.utime(scratch, ns=(sealed, sealed))
+    if sum(array.nbytes for array in arrays.values()) > ALWAYS_CHECKED:
+        _vouch(path, stamp(path))
 
 
 class ModelFile:
     """An open model file, whose parts are rebuilt by their types.
 
     A mapped file may be replaced, but writing into it would pull the arrays away. One that is not mapped is copied.
+    Checking a large file would read all of it, so that is done once, and not again until the file changes.
     """
 
     def __init__(self, path: str | os.PathLike[str], mapped: bool = True) -> None:
-        self.path = path
+        self.path, self._claims = path, list[tuple[int, int]]()
         try:
             with Path(path).open("rb") as file:
-                status = os.fstat(file.fileno())
-                self._bytes = mmap.mmap(file.fileno() if mapped else -1, status.st_size, access=mmap.ACCESS_COPY)
-                if not mapped:
+                self.stamp, size = stamp(file.fileno()), os.fstat(file.fileno()).st_size
+                self._bytes = mmap.mmap(file.fileno() if mapped else -1, size, access=mmap.ACCESS_COPY) if size else b""
+                if isinstance(self._bytes, mmap.mmap) and not mapped:
                     file.readinto(self._bytes)
             self._start = 8 + int.from_bytes(self._bytes[:8], "little")
-            self._header = json.loads(self._bytes[8 : self._start if self._start <= len(self._bytes) else 0])
-            checksum, text = json.loads(self._header["__metadata__"]["kithrec"])
+            self._header = json.loads(self._bytes[8 : self._start if self._start <= size else 0])
+            self._checksum, self._tree = json.loads(self._header["__metadata__"]["kithrec"])
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{path} is not a kithrec model, or it is damaged") from error
-        self._check(zlib.crc32(text.encode()) == checksum)
-        tree = json.loads(text)
-        if tree["format"] > FORMAT:
-            raise InputError(f"{path} has format {tree['format']}; this kithrec reads up to {FORMAT}. Upgrade kithrec")
-        self._parts = tree["parts"]
-        # Reading a large file through would undo the mapping. It is spared that if nothing wrote to it since `write`.
-        self._trusted = mapped and status.st_size > ALWAYS_CHECKED and status.st_mtime_ns == tree["sealed"]
+        self.checked = size > ALWAYS_CHECKED and _vouched(path, self.stamp)
 
-    def part(self, name: str, kind: Any) -> Any:
-        return self._rebuilt(self._parts[name], kind)
+    @contextmanager
+    def parts(self) -> Iterator[dict[str, Any]]:
+        """The tree. Whatever goes wrong while it is rebuilt and checked is damage to the file."""
+        try:
+            _verify(self._tree.encode(), self._checksum)
+            tree = json.loads(self._tree)
+            if tree["format"] > FORMAT:
+                raise InputError(
+                    f"it has format {tree['format']}, and this kithrec reads up to {FORMAT}. Upgrade kithrec"
+                )
+            yield tree["parts"]
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from error
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            ArithmeticError,
+            pl.exceptions.PolarsError,
+        ) as error:
+            raise InputError(f"{self.path} is damaged: {error}") from error
+        if len(self._bytes) > ALWAYS_CHECKED and not self.checked:
+            _vouch(self.path, self.stamp)
 
-    def _rebuilt(self, node: Any, kind: Any) -> Any:
+    def rebuilt(self, node: Any, kind: Any) -> Any:
         origin, inner = get_origin(kind), get_args(kind)
-        if node is None:
-            return None
         if kind == Array:
             return self._array(**node)
         if origin in (Union, UnionType):
-            return self._rebuilt(node, next(option for option in inner if option is not NoneType))
+            return None if node is None else self.rebuilt(node, next(each for each in inner if each is not NoneType))
         if isinstance(kind, type) and is_dataclass(kind):
-            return kind(**{name: self._rebuilt(value, _hints(kind)[name]) for name, value in node.items()})
+            return kind(**{name: self.rebuilt(value, _hints(kind)[name]) for name, value in node.items()})
         if origin is dict:
-            return {key: self._rebuilt(value, inner[1]) for key, value in node.items()}
+            return {key: self.rebuilt(value, inner[1]) for key, value in node.items()}
         if origin in (list, tuple):
-            return origin(node if inner[0] in (str, int, float) else [self._rebuilt(each, inner[0]) for each in node])
+            return origin(node if inner[0] in (str, int, float) else [self.rebuilt(each, inner[0]) for each in node])
         return node
 
     def _array(self, name: str, dtype: str, shape: list[int], spare: int, checksum: int) -> Array:
+        sound.holds(np.dtype(dtype).kind in "biuf" and min(spare, *shape) >= 0)
         if not np.prod(shape[1:]):
             return np.empty(shape, dtype)
-        try:
-            (start, stop), (after, _) = (self._header[key]["data_offsets"] for key in (name, f"{name}+"))
-            buffer: Array = np.ndarray((shape[0] + spare, *shape[1:]), dtype, self._bytes, self._start + start)
-        except (ValueError, KeyError, TypeError):
-            self._check(False)
+        (start, stop), (after, end) = (self._header[key]["data_offsets"] for key in (name, f"{name}+"))
+        if self._start + end > len(self._bytes):
+            raise ValueError("it is cut short")
+        buffer: Array = np.ndarray((shape[0] + spare, *shape[1:]), dtype, self._bytes, self._start + start)
         array = front_of(buffer, shape[0])
-        self._check(stop == after and (self._trusted or zlib.crc32(array.data) == checksum))
+        sound.holds(start + array.nbytes == stop == after and start + buffer.nbytes == end and self._claim(start, end))
+        if not self.checked:
+            _verify(array.data if array.size else b"", checksum)
         return array
 
-    def _check(self, sound: bool) -> None:
-        if not sound:
-            raise InputError(f"{self.path} is damaged: it is cut short or fails its checksum")
+    def _claim(self, start: int, end: int) -> bool:
+        """Arrays must not overlap, or an update of one would rewrite the indices of another."""
+        self._claims.append((start, end))
+        return all(end <= other_start or other_end <= start for other_start, other_end in self._claims[:-1])
+
+
+def _verify(content: bytes | memoryview, checksum: int) -> None:
+    if zlib.crc32(content) != checksum:
+        raise ValueError("it fails its checksum")
+
+
+def _voucher(path: str | os.PathLike[str]) -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("kithrec") / "checked" / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()[:32]
+
+
+def _vouch(path: str | os.PathLike[str], file_stamp: str) -> None:
+    with suppress(OSError):  # Without a cache, the file is simply checked each time.
+        _voucher(path).parent.mkdir(parents=True, exist_ok=True)
+        _voucher(path).write_text(file_stamp)
+
+
+def _vouched(path: str | os.PathLike[str], file_stamp: str) -> bool:
+    with suppress(OSError):
+        return _voucher(path).read_text() == file_stamp
+    return False
 
 
 @cache

@@ -16,12 +16,13 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from pydantic import ValidationError
 
-from kithrec import __version__, progress
+from kithrec import progress
 from kithrec.errors import InputError, StorageError, require
 from kithrec.live.service import Service, log
 from kithrec.server.guard import Guard, is_loopback
 from kithrec.server.reads import add_reads
 from kithrec.server.writes import add_writes
+from kithrec.version import __version__
 
 WATCH_SECONDS = 0.5
 SHORTEST_KEY = 16

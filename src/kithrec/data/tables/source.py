@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from kithrec.errors import require, unknown
+from kithrec.progress import log
 
 KINDS = ("flag", "number", "category", "list", "text", "show", "ignore")
 SEPARATORS = {",": ",", ";": ";", "|": "|", "::": "::", "tab": "\t", "\t": "\t", "space": " ", " ": " "}
@@ -80,3 +81,9 @@ class Table:
     ignored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # All that was skipped, dropped or reinterpreted.
     shown: list[str] = field(default_factory=list)  # Columns of the frame that are for display only.
+
+    def reported(self) -> pl.DataFrame:
+        """The frame, once its notes have been given."""
+        for note in self.notes:
+            log.warning(note)
+        return self.frame
