@@ -139,6 +139,7 @@ def test_an_unused_input_goes_on_to_the_next_model(result):
     found = verdicts(result, "rmse")
     assert found["pmf", "trust"] == "not used" != found["rste", "trust"]
     assert ("als", "trust") not in verdicts(result, "ndcg")
+    assert "`pmf`" in result.findings[2] and "the trust graph" in result.findings[2].partition("Not used")[2]
 
 
 @pytest.mark.parametrize(("homophily", "split", "verdict"), [(0.9, "new-users", "helps"), (0, "random", "hurts")])
@@ -281,7 +282,11 @@ def test_the_report_holds_everything_and_fetches_nothing(result, tmp_path):
     result.report(tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert len(page.addresses) == 3 and all(each.startswith("data:image/svg+xml") for each in page.addresses)
-    figures = [*result.table["ndcg"], *result.ablation["without"], *result.slices.filter(by="history")["value"]]
+    figures = [
+        *result.table["ndcg"],
+        *result.ablation.drop_nulls("low")["without"],
+        *result.slices.filter(by="history")["value"],
+    ]
     assert all(f"{figure:.4f}" in page.text for figure in figures)
     assert all(line.replace("`", "") in page.text for line in result.findings + result.notes)
 
@@ -315,9 +320,9 @@ def test_the_command_writes_any_table_and_the_report(command, files):
 
 def test_the_command_shows_narrow_tables_on_a_terminal(command, files, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
-    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setenv("COLUMNS", "80")
     printed = command("evaluate", *files, "--model", "bias", "-k", 5)
-    assert "nDCG@5" in printed and "RMSE" in printed
+    assert all(heading in printed for heading in ("nDCG@5", "Precision", "RMSE", "Novelty", "Seconds to fit"))
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ def test_a_folder_of_several_sets_gives_the_one_asked_for(tmp_path):
 
 def test_a_download_is_made_once(command, mirror, tmp_path):
     archive("filmtrust", tmp_path)
-    for folder in ("first", "second"):
+    for folder in ("first", "new/second"):
         command("datasets", "filmtrust", "--mirror", mirror.address, "-o", folder)
         assert Path(folder, "trust.csv").read_text() == "truster,trustee\n1,2\n"
     assert mirror.asked == ["/filmtrust.zip"]

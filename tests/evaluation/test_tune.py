@@ -23,6 +23,7 @@ def test_tuning_mends_a_bad_setting(community):
 def test_settings_stay_when_no_trial_beats_them(community):
     found = kr.tune(community.ratings, "bias", trials=2, space={"item_shrinkage": [1e5]})
     assert found.settings == {} and found.model.settings == kr.Bias().settings and "No trial" in found.verdict
+    assert found.trials.height == 2  # The repeat was not fitted again.
 
 
 @pytest.mark.parametrize("split", ["time", "random", "k-fold", "leave-last-out", "new-users", "new-items"])

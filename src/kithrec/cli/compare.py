@@ -12,8 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from kithrec.cli.inputs import Reading
-from kithrec.cli.learn import NO_INPUTS
-from kithrec.cli.options import PLAIN, Inputs, Output, Repeated, Settings, Threads, assignments, commas, source
+from kithrec.cli.options import (
+    NO_INPUTS,
+    PLAIN,
+    Inputs,
+    Output,
+    Repeated,
+    Settings,
+    Threads,
+    assignments,
+    commas,
+    source,
+)
 from kithrec.errors import InputError, import_extra, require, unknown
 from kithrec.files import replacing
 from kithrec.models.registry import DEFAULT, MODELS, model_class
@@ -89,7 +99,7 @@ def evaluate(
     from kithrec.cli.output import emit
     from kithrec.evaluation.comparison import usual_models
 
-    _check_outputs(output, report, files, inputs, testing)
+    _check_formats(output, report)
     names = commas(",".join(model)) or []
     data = inputs.dataset(files, reading)
     models = _built(list(MODELS) if "all" in names else names or usual_models(data), settings, testing.seed, threads)
@@ -126,7 +136,7 @@ def tune(
     from kithrec import evaluation
     from kithrec.cli.output import emit
 
-    _check_outputs(output, report, files, inputs, testing)
+    _check_formats(output, report)
     [given], fixed = _built([model], settings, testing.seed, threads), _settings_for(model, settings)
     space = {name: values for name, values in given.search_space.items() if name not in fixed}
     data = inputs.dataset(files, reading)
@@ -142,7 +152,7 @@ def datasets(
     /,
     *,
     folder: Annotated[Path | None, Parameter(name="--from")] = None,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    target: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     mirror: str | None = None,
 ) -> None:
     """List the public data sets, or write one as tables that fit and evaluate take.
@@ -150,7 +160,7 @@ def datasets(
     Args:
         name: The data set to write.
         folder: A folder that holds its published files. By default they are downloaded, once.
-        output: The folder to write. By default, one of the data set's name.
+        target: The folder to write. By default, one of the data set's name.
         mirror: The address of a folder that holds the archives, in place of their publishers'.
     """
     import polars as pl
@@ -161,18 +171,18 @@ def datasets(
     if name is None:
         require(not (folder or mirror), "name a data set: `kithrec datasets` lists them")
         rows = [(each, public.contents, public.terms, public.citation) for each, public in SETS.items()]
-        return emit(pl.DataFrame(rows, ["name", "contents", "terms", "citation"], orient="row"), output)
-    public, output = public_set(name), output or Path(name)
+        return emit(pl.DataFrame(rows, ["name", "contents", "terms", "citation"], orient="row"), target)
+    public, target = public_set(name), target or Path(name)
     terms = f"{name}: {public.contents}.\nTerms: {public.terms}\nCite: {public.citation}\n"
     terms += f"Changes: {public.changes}\n" if public.changes else ""
-    tables = {output / f"{table}.csv": frame for table, frame in load(name, folder, mirror=mirror).items()}
-    for path in (*tables, output / "TERMS.txt"):
+    tables = {target / f"{table}.csv": frame for table, frame in load(name, folder, mirror=mirror).items()}
+    for path in (*tables, target / "TERMS.txt"):
         require(not path.exists(), f"{path} exists already: name another folder with -o")
     try:
-        output.mkdir(parents=True, exist_ok=True)
+        target.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"cannot make the folder {output}: {error.strerror}") from error
-    with replacing(output / "TERMS.txt") as scratch:
+        raise InputError(f"cannot make the folder {target}: {error.strerror}") from error
+    with replacing(target / "TERMS.txt") as scratch:
         scratch.write_text(terms, "utf-8")
     for path, frame in tables.items():
         emit(frame, path)
@@ -198,35 +208,34 @@ def _built(names: Sequence[str], settings: Sequence[str], seed: int, threads: in
     return [model_class(name)(seed=seed, threads=threads, **_settings_for(name, settings)) for name in names]
 
 
-def _check_outputs(
-    output: Path | None, report: Path | None, files: Sequence[str], inputs: Inputs, testing: Testing
-) -> None:
-    """Refuses now what would otherwise fail, or destroy an input, after all the fitting."""
+def _check_formats(output: Path | None, report: Path | None) -> None:
+    """Refuses now what would otherwise fail after all the fitting."""
     from kithrec.cli.output import FORMATS
 
-    tables = [Path(name).resolve() for name in (*files, inputs.trust, inputs.items, inputs.users, testing.test) if name]
     for path, formats in ((output, FORMATS), (report, (".html", ".htm"))):
-        if path:
-            require(path.resolve() not in tables, f"{path} is one of the inputs: name another file")
-            require(path.absolute().parent.is_dir(), f"cannot write {path}: there is no such folder")
-            require(path.suffix.lower() in formats, f"{path} must end in one of {', '.join(formats)}")
+        require(not path or path.suffix.lower() in formats, f"{path} must end in one of {', '.join(formats)}")
     if report:
         import_extra("matplotlib", "report")
 
 
 def _show_scores(result: Evaluation) -> None:
-    """A narrow table for each kind of metric, with a fourth decimal, since differences often lie there."""
+    """Tables that fit 80 columns, with a fourth decimal, since differences often lie there."""
     import polars as pl
 
     from kithrec.cli.output import show
     from kithrec.data.metrics import METRICS
 
+    def spelled(table: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+        columns = {result.label(name): [METRICS[name].shown(value) for value in table[name]] for name in names}
+        return pl.DataFrame({"Model": table["model"]} | columns)
+
+    measured = [name for name in result.table.columns if name in METRICS]
+    variety = [name for name in measured if METRICS[name].of == "lists" and not METRICS[name].sign]
     for lead in result.metrics:
-        table, kind = result.ranked(lead), METRICS[lead].of
-        columns = {"Model": table["model"].to_list()}
-        for name in (name for name in table.columns if name in METRICS and METRICS[name].of == kind):
-            columns[result.label(name)] = [METRICS[name].shown(value) for value in table[name]]
-        show(pl.DataFrame(columns).with_columns(table["fit_seconds"].alias("Fit (s)")), kind.capitalize())
+        names = [name for name in measured if METRICS[name].of == METRICS[lead].of and name not in variety]
+        show(spelled(result.ranked(lead), names), METRICS[lead].of.capitalize())
+    seconds = result.table.select("^.*_seconds$").rename(lambda name: f"Seconds to {name.removesuffix('_seconds')}")
+    show(spelled(result.table, variety).hstack(seconds), "Variety and speed")
 
 
 def _conclude(result: Evaluation, findings: Sequence[str], report: Path | None) -> None:

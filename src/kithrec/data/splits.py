@@ -88,8 +88,8 @@ class Plan:
             )
         if data.timed and split.kind not in ("time", "given"):
             split.notes.append(
-                "This split lets models learn from things that happened after those they are tested on, which flatters "
-                "them and flatters friends most. The time split does not."
+                "This split mixes past and future. Models learn what friends did later, which flatters trust, and "
+                "those that follow trends are marked on the past, which wrongs them. The time split does neither."
             )
         return split
 

@@ -7,8 +7,7 @@ import polars as pl
 
 from kithrec.data.dataset import Dataset
 from kithrec.evaluation.exam import Exam
-from kithrec.evaluation.measure import measure_all
-from kithrec.evaluation.scores import GAP, Scores
+from kithrec.evaluation.scores import GAP, Scores, score, score_all
 from kithrec.models.base import Model
 from kithrec.progress import log
 
@@ -45,11 +44,10 @@ def ablation(
         if not waiting:
             break
         log.info(f"Fitting {label} again without each of: {', '.join(waiting)}.")
-        full = scores[label]
-        reduced = dict(zip(waiting, map(Scores, measure_all([(model, name) for name in waiting], exams)), strict=True))
+        full, reduced = scores[label], score_all({name: (model, name) for name in waiting}, exams)
         changed = [name for name, less in reduced.items() if not less.refusal and less.answers != full.answers]
         # Leaving an input out also changes the fit's random choices, so a difference must exceed what a seed does.
-        twin = Scores(measure_all([(model.unfitted(seed=model.seed ^ 1), None)], exams)[0]) if changed else full
+        twin = score(model.unfitted(seed=model.seed ^ 1), exams) if changed else full
         for metric in metrics:
             if (figure := full.figure(metric)) is None:
                 continue

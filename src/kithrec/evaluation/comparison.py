@@ -15,9 +15,8 @@ from kithrec.data.tables import TableLike
 from kithrec.errors import InputError, require, unknown
 from kithrec.evaluation.ablation import ablation
 from kithrec.evaluation.exam import Exam, Rules
-from kithrec.evaluation.measure import measure_all
 from kithrec.evaluation.result import BASELINES, Evaluation
-from kithrec.evaluation.scores import FEWEST_USERS, GAP, Scores
+from kithrec.evaluation.scores import FEWEST_USERS, GAP, Scores, score_all
 from kithrec.models.base import Model
 from kithrec.models.registry import DEFAULT, model_class
 from kithrec.progress import log
@@ -100,13 +99,11 @@ def exams_for(split: Split, rules: Rules, metric: str | None, seed: int) -> tupl
     exams = [Exam.of(fold, rules, seed) for fold in split.folds]
     sizes = {"lists": sum(exam.likes.height for exam in exams), "ratings": sum(exam.ratings.height for exam in exams)}
     headlines = {kind: name for kind, name in HEADLINES.items() if sizes[kind]}
-    no_likes = "the test holds no liked item that is new to its user; keep-seen also counts repeats"
-    require(bool(headlines), no_likes)
+    lacks = {"lists": "no liked item that is new to its user (keep-seen counts repeats too)", "ratings": "no ratings"}
+    require(bool(headlines), f"the test has {lacks['lists']}")
     if metric:
         kind = METRICS[metric].of
-        require(
-            kind in headlines, f"cannot measure {metric}: {no_likes if kind == 'lists' else 'the test has no ratings'}"
-        )
+        require(kind in headlines, f"cannot measure {metric}: the test has {lacks[kind]}")
         headlines = {kind: metric} | {other: name for other, name in headlines.items() if other != kind}
     return exams, list(headlines.values())
 
@@ -128,9 +125,7 @@ def compare(
         require(models[name].name == name, f"the label {name!r} belongs to a baseline: choose another")
 
     log.info(f"{split.description}\nFitting {', '.join(models)}.")
-    scores = dict(
-        zip(models, map(Scores, measure_all([(model, None) for model in models.values()], exams)), strict=True)
-    )
+    scores = score_all({label: (model, None) for label, model in models.items()}, exams)
     refusals = {label: each.refusal for label, each in scores.items() if each.refusal}
     if refusals.keys() >= entrants.keys():
         raise InputError(refusals[next(iter(entrants))])
@@ -210,9 +205,7 @@ def _cautions(exams: Sequence[Exam]) -> list[str]:
         if users or items:
             unlisted = (rows["item_code"] < 0).sum() if kind == "likes" else 0
             note = f"Of the {rows.height:,} held-out {kind}, new users gave {users:,} and new items got {items:,}."
-            beyond = (
-                f", even the {unlisted:,} of items that the catalogue lacks and no list can hold" if unlisted else ""
-            )
+            beyond = f", even the {unlisted:,} of items that no model knew of or could list" if unlisted else ""
             notes.append(f"{note} They all count{beyond}.")
         if 0 < (count := rows["user"].n_unique()) < FEWEST_USERS:
             notes.append(f"The held-out {kind} come from too few users ({count}) to tell models apart.")

@@ -3,10 +3,9 @@
 import hashlib
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ from kithrec.models.base import Model
 from kithrec.models.listing import Lister
 from kithrec.models.provenance import Report
 from kithrec.models.scorer import BASES, POPULATION, Lists, People, Request
-from kithrec.progress import log, track
+from kithrec.progress import log
 
 LONGEST_TIE = 500  # A tie that runs further past the list than this is taken to run to the end of the catalogue.
 BATCH = 2048
@@ -74,13 +73,6 @@ def measure(model: Model[Any], exam: Exam, without: str | None) -> Marks:
             digest.update(lists.items.tobytes() + lists.scores.tobytes())
     marks.report, marks.answers = model.report, digest.hexdigest()
     return marks
-
-
-def measure_all(jobs: Sequence[tuple[Model[Any], str | None]], exams: Sequence[Exam]) -> list[list[Marks]]:
-    """For each model and input to leave out, its marks on each fold. Every fit of a comparison or a search is here."""
-    work = [(model, exam, without) for model, without in jobs for exam in exams]
-    marks = list(starmap(measure, track(work, "Fitting and marking")))
-    return [marks[start : start + len(exams)] for start in range(0, len(marks), len(exams))]
 
 
 def _mark_ratings(ratings: pl.DataFrame, predicted: pl.DataFrame) -> pl.DataFrame:

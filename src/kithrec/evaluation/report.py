@@ -10,12 +10,12 @@ from importlib import resources
 from inspect import getdoc
 from typing import Any
 
-from kithrec import __version__
 from kithrec.data.metrics import METRICS
 from kithrec.evaluation import charts
-from kithrec.evaluation.ablation import INPUTS
+from kithrec.evaluation.ablation import INPUTS, UNUSED
 from kithrec.evaluation.result import BASELINES, NOUNS, Evaluation
 from kithrec.files import replacing
+from kithrec.version import __version__
 
 TITLE = "Which recommender works best on this data?"
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -74,23 +74,16 @@ def _scores(result: Evaluation) -> list[Markup]:
     parts = []
     for lead in result.metrics:
         table, kind = result.ranked(lead), METRICS[lead].of
-        names, best = (
-            [name for name in table.columns if name in METRICS and METRICS[name].of == kind],
-            table["model"][0],
-        )
+        best = table["model"][0]
+        names = [name for name in table.columns if name in METRICS and METRICS[name].of == kind]
         gaps = {row["model"]: row for row in result.differences.filter(metric=lead, against=best).to_dicts()}
         times = list(SECONDS) if kind == "lists" else ["fit_seconds"]
         rows = []
         for row in table.to_dicts():
             cells = [_figure(row[name], name, table[name].to_list()) for name in names]
             cells.insert(1, _gap(gaps.get(row["model"])))
-            rows.append(
-                [
-                    _model(row["model"]),
-                    *cells,
-                    *(tag("td", f"{row[name]:.{3 if row[name] < 1 else 1}f}") for name in times),
-                ]
-            )
+            cells += [tag("td", f"{row[name]:.{3 if row[name] < 1 else 1}f}") for name in times]
+            rows.append([_model(row["model"]), *cells])
         headings = ["Model", result.label(lead), f"Against {best}", *map(result.label, names[1:])]
         meanings = [(result.label(name), _meaning(name, result.k)) for name in names]
         explanation = (
@@ -122,6 +115,7 @@ def _ablation(result: Evaluation) -> list[Markup]:
             _gap(row),
         ]
         for row in result.ablation.to_dicts()
+        if row["verdict"] != UNUSED
     ]
     words = (
         "A model was fitted again with one input switched off. An input helps or hurts only if its whole 95% interval "
@@ -141,39 +135,29 @@ def _slices(result: Evaluation) -> list[Markup]:
     )
     parts = [tag("h2", "Who is served well?"), tag("p", words)]
     for metric in result.metrics:
-        found = result.slices.filter(metric=metric)
-        columns = {
-            (by, name): part
-            for by in SLICES
-            if by == "history" or found.filter(by=by)["slice"].n_unique() > 1
-            for (name,), part in found.filter(by=by).partition_by("slice", as_dict=True).items()
-        }
-        spans = {by: sum(key[0] == by for key in columns) for by in SLICES}
-        groups = [tag("th", SLICES[by], colspan=span, kind="group") for by, span in spans.items() if span]
-        headings = [tag("tr", tag("th"), groups), _headings(["Model", *(name for _, name in columns)])]
-        rows = [
-            [
-                tag("th", "Users", kind="aside"),
-                *(tag("td", f"{part['users'][0]:,}", kind="aside") for part in columns.values()),
-            ]
-        ]
-        for model in result.ranked(metric)["model"]:
-            cells = [
-                _figure(part.filter(model=model)["value"][0], metric, part["value"].to_list())
-                for part in columns.values()
-            ]
-            rows.append([_model(model), *cells])
-        parts += [
-            tag("h3", f"{NOUNS[METRICS[metric].of].capitalize()}: {result.label(metric)}"),
-            _table(headings, rows),
-        ]
+        title = f"{NOUNS[METRICS[metric].of].capitalize()}: {result.label(metric)}"
+        parts += [tag("h3", title), _slice_table(result, metric)]
     return parts
+
+
+def _slice_table(result: Evaluation, metric: str) -> Markup:
+    found = result.slices.filter(metric=metric)
+    groups = {by: found.filter(by=by).partition_by("slice") for by in SLICES}
+    groups = {by: group for by, group in groups.items() if by == "history" or len(group) > 1}
+    columns = [column for group in groups.values() for column in group]
+    spans = [tag("th", SLICES[by], colspan=len(group), kind="group") for by, group in groups.items()]
+    users = [tag("td", f"{column['users'][0]:,}", kind="aside") for column in columns]
+    rows = [[tag("th", "Users", kind="aside"), *users]]
+    for model in result.ranked(metric)["model"]:
+        cells = [_figure(each.filter(model=model)["value"][0], metric, each["value"].to_list()) for each in columns]
+        rows.append([_model(model), *cells])
+    return _table([tag("tr", tag("th"), spans), _headings(["Model", *(each["slice"][0] for each in columns)])], rows)
 
 
 def _curves(result: Evaluation) -> list[Markup]:
     words = (
-        "For the models that learn in steps. A loss that has flattened means that the fit has settled. Validation is "
-        "on a slice of the training data, never on the test."
+        "For the models that learn in steps. A loss that has flattened means that the fit has settled. What a fit "
+        "holds out to validate itself is a slice of its training data, never the test."
     )
     chart = _chart(charts.loss_curves(result), "Each model's loss at each step of its fit")
     return [tag("h2", "How the fits went"), tag("p", words), *chart] if chart else []
@@ -190,7 +174,7 @@ def _models(result: Evaluation) -> list[Markup]:
             if not isinstance(value, dict | list)
         ]
         summary = (getdoc(type(model)) or "").partition("\n")[0]
-        terms.append((label, [summary, tag("div", ", ".join(spelled), kind="aside")]))
+        terms.append((label, [*_named(summary), tag("div", ", ".join(spelled), kind="aside")]))
     return [tag("h2", "The models"), _terms(terms)]
 
 
@@ -232,11 +216,12 @@ def _terms(terms: Iterable[tuple[str, Any]], kind: str = "") -> Markup:
 
 
 def _bullets(lines: Sequence[str]) -> Markup:
+    return tag("ul", [tag("li", _named(line)) for line in lines])
+
+
+def _named(text: str) -> list[str]:
     """Models' names stand between backticks."""
-    pieces = [
-        [tag("b", piece) if place % 2 else piece for place, piece in enumerate(line.split("`"))] for line in lines
-    ]
-    return tag("ul", [tag("li", line) for line in pieces])
+    return [tag("b", piece) if place % 2 else piece for place, piece in enumerate(text.split("`"))]
 
 
 def _chart(svg: bytes | None, description: str) -> list[Markup]:

@@ -58,7 +58,8 @@ class Evaluation:
     def findings(self) -> list[str]:
         """Which model is best and which inputs help, in sentences."""
         trials = self.ablation.partition_by("model", "metric", maintain_order=True)
-        return [*map(self._standing, self.metrics), *dict.fromkeys(map(self._worth, trials))]
+        contested = [metric for metric in self.metrics if self.table[metric].count() > 1]
+        return [*map(self._standing, contested), *dict.fromkeys(map(self._worth, trials))]
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes one self-contained web page. It needs the `report` extra."""
@@ -83,14 +84,14 @@ class Evaluation:
         rivals = self.differences.filter(model=best, metric=metric)
         if close := rivals.filter(verdict=UNSURE)["against"].to_list():
             return f"{text} This test cannot tell `{best}` from `{'` or `'.join(close)}`."
-        return f"{text} The lead of `{best}` is unlikely to be chance." if rivals.height else text
+        return f"{text} The lead of `{best}` is unlikely to be chance."
 
     def _worth(self, rows: pl.DataFrame) -> str:
         """Of one model's inputs, by one metric."""
         model, metric, figure = rows.select("model", "metric", "with").row(0)
         if (rows["verdict"] == UNUSED).all():
-            return f"`{model}` does not use {' or '.join(INPUTS[name] for name in rows['input'])}."
-        text = f"The inputs to the {NOUNS[METRICS[metric].of]} of `{model}` ({self.label(metric)} {figure:.4f})."
+            return f"Not used by `{model}`: {', '.join(INPUTS[name] for name in rows['input'])}."
+        text = f"Which inputs help the {NOUNS[METRICS[metric].of]} of `{model}` ({self.label(metric)} {figure:.4f})?"
         for verdict in (*EFFECTS, UNSURE, NEEDED, UNUSED):
             named = [
                 INPUTS[name] + (f" ({without:.4f} without)" if verdict in EFFECTS else "")

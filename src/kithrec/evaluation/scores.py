@@ -1,15 +1,20 @@
 """A model's marks over all folds, and the difference between two models."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from kithrec.data.metrics import METRICS, resampled_means
-from kithrec.evaluation.measure import Marks
+from kithrec.evaluation.exam import Exam
+from kithrec.evaluation.measure import Marks, measure
 from kithrec.kernels.jit import Array
+from kithrec.models.base import Model
+from kithrec.progress import track
 
 FEWEST_USERS = 20  # With fewer, a bootstrap interval is too narrow to be believed.
 UNSURE = "cannot tell"
@@ -91,6 +96,17 @@ class Scores:
             means = resampled_means(users, rows[metric].to_numpy(), rows["weight"].to_numpy())
             self._resamples[metric] = _finished(means, metric)
         return self._resamples[metric]
+
+
+def score_all(jobs: Mapping[str, tuple[Model[Any], str | None]], exams: Sequence[Exam]) -> dict[str, Scores]:
+    """Measures each model, less the input beside it, on each fold. Every fit of a comparison or a search is here."""
+    work = [(model, exam, without) for model, without in jobs.values() for exam in exams]
+    marks = iter(list(starmap(measure, track(work, "Fitting and marking"))))
+    return {name: Scores(list(islice(marks, len(exams)))) for name in jobs}
+
+
+def score(model: Model[Any], exams: Sequence[Exam]) -> Scores:
+    return score_all({model.name: (model, None)}, exams)[model.name]
 
 
 def _mean(rows: pl.DataFrame, metric: str) -> float:

@@ -17,9 +17,8 @@ from kithrec.data.tables import TableLike
 from kithrec.errors import InputError, import_extra, require
 from kithrec.evaluation.comparison import ModelLike, as_dataset, as_model, compare, exams_for, given_settings
 from kithrec.evaluation.exam import Exam, Rules
-from kithrec.evaluation.measure import measure_all
 from kithrec.evaluation.result import Evaluation
-from kithrec.evaluation.scores import UNSURE, Scores
+from kithrec.evaluation.scores import UNSURE, score
 from kithrec.models.base import Model
 from kithrec.models.registry import DEFAULT
 from kithrec.models.settings import Between
@@ -138,12 +137,8 @@ def _study(optuna: Any, metric: str, seed: int) -> Iterator[Any]:
 def _search(
     study: Any, model: Model[Any], space: Space, exams: list[Exam], metric: str, trials: int, seconds: float | None
 ) -> list[tuple[dict[str, Any], float]]:
-    """The settings and figure of each trial that could be fitted, starting with the model as it is."""
-
-    def scored(settings: dict[str, Any]) -> Scores:
-        return Scores(measure_all([(model.unfitted(**settings), None)], exams)[0])
-
-    start, first = time.monotonic(), scored({})
+    """The settings and figure of each distinct trial that could be fitted, starting with the model as it is."""
+    start, first = time.monotonic(), score(model, exams)
     if first.refusal or (figure := first.figure(metric)) is None:
         raise InputError(first.refusal or f"{model.name} predicts no ratings, so it has no {metric}: tune it for ndcg")
     tried: list[tuple[dict[str, Any], float]] = [({}, figure)]
@@ -153,7 +148,11 @@ def _search(
             break
         trial = study.ask()
         settings = {name: _suggest(trial, model, name, values) for name, values in space.items()}
-        scores, spelled = scored(settings), " ".join(f"{name}={value}" for name, value in settings.items())
+        if repeats := [figure for earlier, figure in tried if earlier == settings]:
+            study.tell(trial, repeats[0])
+            continue
+        scores = score(model.unfitted(**settings), exams)
+        spelled = " ".join(f"{name}={value}" for name, value in settings.items())
         figure = None if scores.refusal else scores.figure(metric)
         if figure is None or math.isnan(figure):
             log.warning(f"Skipped {spelled}: {scores.refusal or 'the fit diverged'}.")
