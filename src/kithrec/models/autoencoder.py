@@ -11,6 +11,7 @@ from itertools import islice
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.models.gradient.optimiser import minimise
@@ -58,6 +59,10 @@ class Encoder:
         shares = spectrum.clip(0) / max(spectrum.sum(), 1e-30)
         axes = np.linalg.solve(root.T, rotation) * np.sqrt(count * shares)
         return cls(weights, centre.astype(np.float32), np.ascontiguousarray(axes[:, ::-1], np.float32))
+
+    def check(self, width: int) -> None:
+        sound.shaped(self.weights, width + 1, len(self.centre))
+        sound.shaped(self.axes, len(self.centre), len(self.centre))
 
     def codes(self, features: Rows) -> Array:
         """Rows × size, as float32. A row without features is not known to lack them all, so it gets the mean, 0."""

@@ -137,6 +137,13 @@ class Mixed(Scorer):
         predictions = self._mixed(first["prediction"], second["prediction"]).clip(*data.scale)
         return {"prediction": predictions, "neighbours": first["neighbours"] + second["neighbours"]}
 
+    def basis(self, data: Dataset, people: People) -> Array:
+        return self.by_users.basis(data, people)
+
+    def check(self, data: Dataset) -> None:
+        for half in self._halves:
+            half.check(data)
+
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         for half in self._halves:
             half.fold_in(data, changes)

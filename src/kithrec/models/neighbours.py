@@ -9,6 +9,7 @@ from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
@@ -99,6 +100,13 @@ class Neighbours(Scorer):
 
     def voted(self, centres: Array, tallies: Array) -> Array:
         return (centres + tallies[:, 0] / np.maximum(tallies[:, 1] + self.damping, 1e-300)).astype(np.float32)
+
+    def basis(self, data: Dataset, people: People) -> Array:
+        return super().basis(data, replace(people, history=ratings_in(people.history.only("rating"))))
+
+    def check(self, data: Dataset) -> None:
+        self.centre.check(data)
+        sound.holds(data.rated and self.k >= 1)
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         self.centre.fold_in(data, changes)

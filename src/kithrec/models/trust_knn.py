@@ -29,7 +29,7 @@ class Trusted(Neighbours):
 
     def reach(self, data: Dataset, people: People, anchors: Array) -> Array:
         direct = people.trusts.select(anchors).sizes
-        return direct if self.hops == 1 else (direct > 0) * len(data.users)
+        return direct if self.hops == 1 else direct + (direct > 0) * len(data.users)
 
     def find(self, data: Dataset, people: People, anchors: Array) -> Rows:
         own, links, found = people.trusts.select(anchors), data.trusts, room_for(self.reach(data, people, anchors))
@@ -42,7 +42,7 @@ class Trusted(Neighbours):
 
     def basis(self, data: Dataset, people: People) -> Array:
         """Own history gives only the centre, so friends come first."""
-        by_friends = super().basis(data, replace(people, history=Rows.empty(len(people))))
+        by_friends = super().basis(data, replace(people, history=Rows.empty(len(people), rating=np.float32)))
         return np.where(by_friends == FRIENDS, FRIENDS, super().basis(data, people))
 
     def reason(self, person: People, pull: float, voters: Array) -> Reason:

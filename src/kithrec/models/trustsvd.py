@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
@@ -44,6 +45,10 @@ class ImplicitFactors(LinkedFactors):
     def lent(self, people: People) -> tuple[Array, Array]:
         items = as_set(ratings_in(people.history.only("rating"))).times("value", self.rated)
         return np.ones(len(people), np.float32), (items + as_set(people.trusts).times("value", self.trustees))[:, :-1]
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        sound.shaped(self.rated, len(data.items), self.users.shape[1])
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         self.rated = grown(self.rated, len(data.items))

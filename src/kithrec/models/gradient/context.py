@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, pair_keys, rows_of
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
@@ -33,6 +34,12 @@ class ContextEffects:
     def make_room(self, data: Dataset) -> None:
         self.common = grown(self.common, len(data.contexts))
         self.users.grow(len(data.users))
+        self.items.grow(len(data.items))
+
+    def check(self, data: Dataset) -> None:
+        sound.shaped(self.common, len(data.contexts))
+        for rows, side in ((self.users, data.users), (self.items, data.items)):
+            sound.rows(rows, len(side), len(data.contexts), "effect")
 
     def fit_users(self, users: Array, ratings: Rows, residuals: Array, slopes: Array) -> None:
         """Replaces these users' offsets, by one Gauss-Newton step for each context column in turn."""

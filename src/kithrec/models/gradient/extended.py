@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
@@ -70,6 +71,16 @@ class ExtendedFactors(TrustFactors):
         personal = self._in_context(people.codes, -1, request) - self._in_context(-1, -1, request)
         lists.scores += (levels + personal)[:, None]
         return lists
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        for side, encoder in self.encoders.items():
+            encoder.check(getattr(data, f"{side}s").width)
+            sound.shaped(self.maps[side], len(encoder.axes), self.users.shape[1])
+        if self.context:
+            self.context.check(data)
+        if self.actions:
+            sound.shaped(self.actions.streams.weights, len(data.actions) + 1)
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         if self.context:

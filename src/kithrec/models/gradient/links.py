@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
@@ -35,6 +36,10 @@ class LinkedFactors(Factors):
         both = {name: np.concatenate((column, by_links[name])) for name, column in by_ratings.columns.items()}
         owners = np.append(by_ratings.owners(), links.owners())
         return Rows.group(owners, len(people), np.append(by_ratings.index, links.index), both)
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        sound.shaped(self.trustees, *self.users.shape)
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         self.trustees = grown(self.trustees, len(data.users))

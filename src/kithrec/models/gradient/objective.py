@@ -106,7 +106,12 @@ class Objective:
 
     def start(self, seed: int) -> Array:
         spread = self._flat("spread")
-        return spread * np.random.default_rng(seed).standard_normal(len(spread), np.float32)
+        point = spread * np.random.default_rng(seed).standard_normal(len(spread), np.float32)
+        if not self.settings.biases:  # Then the vectors must carry the mean, so they start there.
+            mean, parameters = self.link.centre(self.loss.targets)[0], self.named(point)
+            parameters["users"][:, :-1] += np.sqrt(abs(mean) / self.settings.rank)
+            parameters["items"][:, :-1] += np.sqrt(abs(mean) / self.settings.rank) * np.sign(mean)
+        return point
 
     def curvature(self) -> Array | None:
         return self._flat("curvature") + self._layout[1] + 1e-9 if self.settings.optimizer == "lbfgs" else None

@@ -1,9 +1,10 @@
 """Serving and fold-in for the gradient models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
@@ -71,6 +72,16 @@ class Factors(FactorScorer):
     def predict(self, data: Dataset, people: People, pairs: Pairs) -> dict[str, Array]:
         ratings = self.link.ratings(self.score(data, people, pairs))
         return {"prediction": ratings.clip(*data.scale) if self.predicts_ratings() else ratings}
+
+    def basis(self, data: Dataset, people: People) -> Array:
+        if self.predicts_ratings():
+            people = replace(people, history=ratings_in(people.history.only("rating")))
+        return super().basis(data, people)
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        sound.shaped(self.users, len(data.users), self.items.vectors.shape[1] + 1)
+        sound.shaped(self.penalties, 2, self.users.shape[1])
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         self.users = grown(self.users, len(data.users))
