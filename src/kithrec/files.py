@@ -47,7 +47,7 @@ def sole_writer(path: str | os.PathLike[str]) -> Iterator[None]:
 def stamp(file: str | os.PathLike[str] | int) -> str:
     """Changes whenever the file, given by path or descriptor, does. Empty if there is none."""
     try:
-        status = os.stat(file)
+        status = os.fstat(file) if isinstance(file, int) else Path(file).stat()
     except OSError:
         return ""
     return f"{status.st_dev} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"

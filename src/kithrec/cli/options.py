@@ -117,10 +117,8 @@ def check_outputs(arguments: dict[str, Any], replaceable: str) -> None:
         if (path := arguments[name]) is not None:
             require(path.absolute().parent.is_dir(), f"cannot write {path}: there is no such folder")
             others = {key: value for key, value in arguments.items() if key not in (name, replaceable)}
-            for other in _paths(others) if path.exists() else ():
-                require(
-                    not (os.path.exists(other) and path.samefile(other)), f"{path} is one of the inputs: name another"
-                )  # noqa: PTH110
+            inputs = [os.path.realpath(other) for other in _paths(others)]
+            require(str(path.resolve()) not in inputs, f"{path} is one of the inputs: name another file")
 
 
 def _paths(value: Any) -> Iterator[str | Path]:
