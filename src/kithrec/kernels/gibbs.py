@@ -1,17 +1,25 @@
 """The passes of a Gibbs sweep, other than the row solver.
 
 A vector ends in its bias. Its *design* is what the other side regresses on: the same, with 1 for the bias.
-A key of 0 asks for no randomness, which turns a sweep into a round of coordinate descent.
+
+Gaussian draws are overrelaxed (Adler, 1981): mean + swing × (mean − the last draw) + √(1 − swing²) × a fresh deviation.
+That leaves the posterior as it is, and crosses it sooner. A key of 0 gives the mean itself, for coordinate descent.
 """
 
 import numpy as np
 
 from kithrec.kernels.chance import fill_normals, gamma, normal
-from kithrec.kernels.jit import Array, kernel
+from kithrec.kernels.jit import Array, helper, kernel
 from kithrec.kernels.lanes import LANES, load, root, splat, store
 from kithrec.kernels.solver import dot
 
 ZERO, ONE = np.float32(0), np.float32(1)
+
+
+@helper
+def _shares(swing: float, key: int) -> tuple[float, float]:
+    """Of the swing and of the fresh deviation."""
+    return (np.float32(swing), np.float32(np.sqrt(1 - swing * swing))) if key else (ZERO, ZERO)
 
 
 @kernel
@@ -28,18 +36,21 @@ def gather_targets(
 
 @kernel
 def settle(
-    start: int, stop: int, means: Array, draws: Array, centres: Array, used: Array, rate: float,
+    start: int, stop: int, means: Array, draws: Array, centres: Array, used: Array, rate: float, swing: float,
     average: Array, design: Array, biases: Array, moved: Array,
 ) -> None:  # fmt: skip
-    """Averages the means in, adds up their squared distances from the centres, and makes the draws a design."""
-    last = means.shape[1] - 1
+    """Averages the means in, sums their squared distances from the centres, and makes a design of the draws."""
+    last, (back, fresh) = means.shape[1] - 1, _shares(swing, 1)
     for row in range(start, stop):
+        design[row, last] = biases[row]
         for d in range(0, last, LANES):
             mean, old = load(means, row, d), load(average, row, d)
             store(average, row, d, old + (mean * load(used, 0, d) - old) * rate)
             distance = mean - load(centres, row, d)
             store(moved, 0, d, load(moved, 0, d) + distance * distance)
-            store(design, row, d, load(draws, row, d) * load(used, 0, d))
+            drawn = mean + (mean - load(design, row, d)) * back + (load(draws, row, d) - mean) * fresh
+            store(draws, row, d, drawn)
+            store(design, row, d, drawn * load(used, 0, d))
         biases[row], design[row, last] = draws[row, last], ONE
 
 
@@ -84,12 +95,13 @@ def draw_noise(
 @kernel
 def draw_effects(
     start: int, stop: int, spans: Array, entries: Array, values: Array, groups: Array, precision: Array,
-    weights: Array, key: int, rate: float, residuals: Array, effects: Array, average: Array, evidence: Array,
+    weights: Array, key: int, rate: float, swing: float, residuals: Array, effects: Array, average: Array, evidence: Array,
 ) -> None:  # fmt: skip
     """Draws each cell's effect given all else. A cell adds value × effect to its entries; no `values` means ones.
 
     evidence[0] gains each group's degrees of freedom, and evidence[1] its squared conditional means.
     """
+    back, fresh = _shares(swing, key)
     for cell in range(start, stop):
         first, last = np.uint64(spans[cell, 0]), np.uint64(spans[cell, 1])
         information = pull = ZERO
@@ -100,7 +112,7 @@ def draw_effects(
         group = np.uint32(groups[cell])
         variance = ONE / (information + precision[group])
         mean = (pull + information * effects[cell]) * variance
-        drawn = mean + np.sqrt(variance) * normal(key, cell) if key else mean
+        drawn = mean + (mean - effects[cell]) * back + np.sqrt(variance) * normal(key, cell) * fresh
         step, effects[cell] = drawn - effects[cell], drawn
         for k in range(first, last):
             residuals[np.uint64(entries[k])] -= step * (values[k] if len(values) else ONE)
@@ -111,24 +123,23 @@ def draw_effects(
 
 @kernel
 def draw_map(
-    spans: Array, rows: Array, values: Array, groups: Array, precision: Array, noise: Array, key: int, rate: float,
+    spans: Array, rows: Array, values: Array, groups: Array, precision: Array, noise: Array, key: int, rate: float, swing: float,
     errors: Array, weights: Array, average: Array, freedom: Array, squares: Array,
 ) -> None:  # fmt: skip
     """As `draw_effects`, for eight regressions on one design, a lane each. Their precision of error is `noise`."""
     chance, sure = np.empty((1, LANES), np.float32), load(noise, 0, 0)
-    store(chance, 0, 0, 0)
+    back, fresh = _shares(swing, key)
     for column in range(len(spans)):
         first, last = np.uint64(spans[column, 0]), np.uint64(spans[column, 1])
         pull, length = splat(0), ZERO
         for k in range(first, last):
             pull += load(errors, rows[k], 0) * values[k]
             length += values[k] * values[k]
-        if key:
-            fill_normals(key, column, chance, 0)
+        fill_normals(key, column, chance, 0)
         group, old = groups[column], load(weights, column, 0)
         variance = ONE / (sure * length + load(precision, group, 0))
         mean = (pull + old * length) * sure * variance
-        drawn = mean + root(variance) * load(chance, 0, 0)
+        drawn = mean + (mean - old) * back + root(variance) * load(chance, 0, 0) * fresh
         store(weights, column, 0, drawn)
         for k in range(first, last):
             store(errors, rows[k], 0, load(errors, rows[k], 0) - (drawn - old) * values[k])

@@ -1,4 +1,7 @@
-"""Sums over sorted sparse rows, for given pairs."""
+"""The sparse parts of a rating: the cells that it falls into, their effects, and what friends made of the item.
+
+An occasion is a rating, or a pair to predict. It has `width` codes of its own, or with a width of 0 those of its item.
+"""
 
 import numpy as np
 
@@ -10,18 +13,67 @@ BISECTION = 64  # The entries that can be sieved in the time of one bisection.
 
 
 @kernel
+def sort_into_cells(
+    owner_spans: Array, places: Array, spans: Array, items: Array, width: int, codes: Array, values: Array,
+    groups: Array, slots: Array, edges: Array, cell_codes: Array, cell_spans: Array, entries: Array, entry_values: Array,
+) -> None:  # fmt: skip
+    """Groups each owner's occasions, which lie at `places` if any are given, by their codes.
+
+    Codes of -1 or of the group -1, and values of 0, are left out. `slots` is a zeroed hash table, with a power of two
+    above twice any owner's number of codes. A slot holds a cell's number + 1, so earlier owners' slots count as free.
+    """
+    cells = filled = 0
+    for owner in range(len(owner_spans)):
+        first, size = cells, owner_spans[owner, 1] - owner_spans[owner, 0]
+        mask = 63 if width else len(slots) - 1
+        while mask < min(2 * size * width, len(slots) - 1):
+            mask = 2 * mask + 1
+        for placing in range(2):  # First count, then place.
+            for place in range(owner_spans[owner, 0], owner_spans[owner, 1]):
+                occasion = places[np.uint64(place)] if len(places) else place
+                begin, end = occasion * width, (occasion + 1) * width
+                if not width and items[occasion] >= 0:
+                    begin, end = spans[items[occasion], 0], spans[items[occasion], 1]
+                for k in range(np.uint64(begin), np.uint64(end)):
+                    code = codes[k]
+                    if code < 0 or (len(groups) and groups[np.uint32(code)] < 0) or (len(values) and values[k] == 0):
+                        continue
+                    slot = np.uint64((code * 0x9E3779B1 >> 24) & mask)
+                    while slots[slot] > first and cell_codes[np.uint64(slots[slot] - 1)] != code:
+                        slot = np.uint64((np.int64(slot) + 1) & mask)
+                    if slots[slot] <= first:
+                        cell_codes[cells], cell_spans[cells, 1] = code, 0
+                        cells += 1
+                        slots[slot] = cells
+                    cell = np.uint64(slots[slot] - 1)
+                    if placing:
+                        entries[np.uint64(cell_spans[cell, 1])] = occasion
+                        if len(values):
+                            entry_values[np.uint64(cell_spans[cell, 1])] = values[k]
+                    cell_spans[cell, 1] += 1
+            for new in range(first, first if placing else cells):
+                count = cell_spans[new, 1]
+                cell_spans[new, 0] = cell_spans[new, 1] = filled
+                filled += count
+        edges[owner + 1] = cells
+
+
+@kernel
 def add_effects(
-    start: int, stop: int, owners: Array, spans: Array, codes: Array, values: Array,
+    start: int, stop: int, owners: Array, spans: Array, items: Array, width: int, codes: Array, values: Array,
     table_spans: Array, table_codes: Array, effects: Array, out: Array,
 ) -> None:  # fmt: skip
-    """Adds Σ value × effect[owner, code] over each pair's codes. No `values` means ones, and the owner -1 has none."""
-    for pair in range(start, stop):
-        if owners[pair] >= 0:
-            first, last = table_spans[owners[pair], 0], table_spans[owners[pair], 1]
-            for k in range(spans[pair, 0], spans[pair, 1]):
+    """Adds Σ value × effect[owner, code] over each occasion's codes. No `values` means ones. Owner -1 has no effects."""
+    for occasion in range(start, stop):
+        if owners[occasion] >= 0:
+            first, last = table_spans[owners[occasion], 0], table_spans[owners[occasion], 1]
+            begin, end = occasion * width, (occasion + 1) * width
+            if not width and items[occasion] >= 0:
+                begin, end = spans[items[occasion], 0], spans[items[occasion], 1]
+            for k in range(begin, end):
                 place = lower_bound(table_codes, first, last, codes[k])
                 if place < last and table_codes[place] == codes[k]:
-                    out[pair] += effects[place] * (values[k] if len(values) else np.float32(1))
+                    out[occasion] += effects[place] * (values[k] if len(values) else np.float32(1))
 
 
 @helper

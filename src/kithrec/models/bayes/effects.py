@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from kithrec.data.meaning import DAY
 from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.gibbs import draw_effects
 from kithrec.kernels.jit import Array
-from kithrec.kernels.lookup import add_effects
+from kithrec.kernels.lookup import add_effects, sort_into_cells
 from kithrec.kernels.runner import cut, cut_evenly, run
-from kithrec.models.bayes.evidence import START
+from kithrec.models.bayes.evidence import START, SWING
 
 Owner: TypeAlias = Literal["user", "item", "all"]
 
 YEAR = 365.25 * DAY
+IN_PLACE = np.empty(0, np.int64)
 ONES = np.empty(0, np.float32)
 FEATURES_A_RATING = 12  # The mean number of item features for which a rating feeds an effect.
 
@@ -49,6 +50,16 @@ TERMS = {
 }
 
 
+class Design(NamedTuple):
+    """The codes of each occasion's cells (-1 for none): `width` of its own, or else its item's span."""
+
+    spans: Array
+    items: Array
+    width: int
+    codes: Array
+    values: Array  # Empty for all ones.
+
+
 @dataclass
 class Occasions:
     """Ratings, or pairs to predict, with all that an effect can depend on. `user` and `item` are rows of tables."""
@@ -74,24 +85,23 @@ class Occasions:
     def owners(self, term: Term) -> Array:
         return np.zeros(len(self.item), np.int32) if term.owner == "all" else getattr(self, term.owner)
 
-    def design(self, term: Term) -> Rows:
-        """For each occasion, the codes of its cells (-1 for none), with a "value" unless they are all 1."""
+    def design(self, term: Term) -> Design:
         if term.by == "feature":
-            return self.features.select(self.item)
-        if term.by in ("fame", "friends"):
-            values = self.fame[:, None] if term.by == "fame" else self.friends
-            return _table(np.broadcast_to(np.arange(values.shape[1]), values.shape), value=values.ravel())
-        if term.by == "time":
-            periods = np.floor(self.time / term.seconds)
-            known = np.abs(periods) < 2**62
-            return _table(np.where(known, np.where(known, periods, 0).astype(np.int64) & 2**31 - 1, -1)[:, None])
-        return _table(self.context if term.by == "context" else self.item[:, None])
+            return Design(self.features.spans, self.item, 0, self.features.index, self.features["value"])
+        values = {"fame": self.fame[:, None], "friends": self.friends}.get(term.by, ONES)
+        if values is not ONES:
+            codes = np.empty(values.shape, np.int32)
+            codes[:] = np.arange(values.shape[1])
+        elif term.by == "time":
+            periods = (self._seconds / term.seconds).astype(np.int64)
+            codes = np.where(np.isnan(self.time), -1, periods & 2**31 - 1).astype(np.int32)[:, None]
+        else:
+            codes = self.context if term.by == "context" else self.item[:, None]
+        return Design(self.features.spans, self.item, codes.shape[1], codes.ravel(), values.ravel())
 
-
-def _table(codes: Array, **columns: Array) -> Rows:
-    count, width = codes.shape
-    spans = np.arange(count)[:, None] * width + np.array([0, width])
-    return Rows(spans, codes.astype(np.int32).ravel(), columns)
+    @cached_property
+    def _seconds(self) -> Array:
+        return np.where(np.abs(self.time) < 2**62, self.time, 0)
 
 
 @dataclass
@@ -106,46 +116,46 @@ class Effect:
     def add(self, table: Rows, occasions: Occasions, out: Array) -> None:
         """Adds it to each occasion, from a table whose rows are the occasions' owners."""
         if self.term.by != "time" or occasions.timed:
-            design = occasions.design(self.term)
-            cells = (design.spans, design.index, design.columns.get("value", ONES))
-            owners = occasions.owners(self.term)
-            run(add_effects, cut_evenly(len(out)), owners, *cells, table.spans, table.index, table["effect"], out)
+            given = (occasions.owners(self.term), *occasions.design(self.term))
+            run(add_effects, cut_evenly(len(out)), *given, table.spans, table.index, table["effect"], out)
 
 
 class Cells:
     """A term while it is being sampled: the ratings in each of its cells."""
 
-    def __init__(self, term: Term, groups: Array, occasions: Occasions, owners: Array, count: int) -> None:
-        self.term, self.feature_groups = term, groups
-        design = occasions.design(term).packed()
-        kept = groups[design.index] >= 0 if len(groups) else design.index >= 0
-        if "value" in design:
-            kept &= design["value"] != 0
-        design = design.filter(kept)
-        entries = design.owners()
-        keys = pair_keys(owners[entries], design.index)
-        order = np.argsort(keys)
-        keys = keys[order]
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-        self.entries, self.values = entries[order], design["value"][order] if "value" in design else ONES
-        self.spans = spans_of(np.diff(firsts, append=len(keys)))
-        self.codes = (keys[firsts] & 0xFFFFFFFF).astype(np.int32)
-        self.groups = groups[self.codes] if len(groups) else np.zeros(len(firsts), np.int32)
-        self.edges = np.searchsorted(keys[firsts] >> 32, np.arange(count + 1))  # Where each owner's cells start.
+    def __init__(self, term: Term, groups: Array, occasions: Occasions, spans: Array, places: Array = IN_PLACE) -> None:
+        """`spans` are each owner's occasions, which lie at `places` if any are given."""
+        self.term, self.feature_groups, design = term, groups, occasions.design(term)
+        sizes = spans[:, 1] - spans[:, 0]
+        if design.width:
+            room, most = len(design.codes), design.width * int(sizes.max(initial=0))
+        else:
+            room = int(occasions.features.select(occasions.item).sizes.sum())
+            most = min(room, len(groups))
+        self.edges = np.zeros(len(spans) + 1, np.int64)  # Where each owner's cells start.
+        codes, cell_spans = np.empty(room, np.int32), np.empty((room, 2), np.int64)
+        self.entries = np.empty(room, np.int32 if room < 2**31 else np.int64)
+        self.values = np.empty(room if len(design.values) else 0, np.float32)
+        slots = np.zeros(64 << (most // 32).bit_length(), np.int64)
+        sort_into_cells(spans, places, *design, groups, slots, self.edges, codes, cell_spans, self.entries, self.values)
+        self.codes, self.spans = codes[: self.edges[-1]], cell_spans[: self.edges[-1]]
+        self.groups = groups[self.codes] if len(groups) else np.zeros(len(self.codes), np.int32)
         self.precision = np.full(groups.max(initial=0) + 1, START["effect"], np.float32)
-        self.effects, self.average = np.zeros((2, len(firsts)), np.float32)
-        self.blocks = cut(np.bincount(owners[entries], minlength=count), 100_000)
+        self.effects, self.average = np.zeros((2, len(self.codes)), np.float32)
+        self.blocks = cut(sizes, 100_000)
 
     def draw(self, start: int, stop: int, weights: Array, residuals: Array, key: int, rate: float) -> Array:
         """Draws the cells of these owners, and returns the evidence for their precisions."""
         evidence = np.zeros((2, len(self.precision)))
         cells = (self.spans, self.entries, self.values, self.groups, self.precision)
         state = (residuals, self.effects, self.average, evidence)
-        draw_effects(self.edges[start], self.edges[stop], *cells, weights, key, rate, *state)
+        draw_effects(self.edges[start], self.edges[stop], *cells, weights, key, rate, SWING, *state)
         return evidence
 
     def fitted(self) -> Effect:
-        table = Rows(spans_of(np.diff(self.edges)), self.codes, {"effect": self.average})
+        table = Rows(spans_of(np.diff(self.edges)), self.codes)
+        order = np.argsort(pair_keys(table.owners(), self.codes))
+        table = Rows(table.spans, self.codes[order], {"effect": self.average[order]})
         return Effect(self.term, table, self.precision, self.feature_groups)
 
 

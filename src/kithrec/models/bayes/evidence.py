@@ -1,10 +1,11 @@
-"""How every precision is learned."""
+"""How every precision is learned, and how far draws are overrelaxed."""
 
 import numpy as np
 
 from kithrec.kernels.jit import Array
 
-START = {"row": 10.0, "map": 100.0, "effect": 100.0}
+SWING = 0.5
+START = {"row": 8.0, "map": 100.0, "effect": 100.0}
 PRIOR = {"row": (10.0, 0.5), "map": (1.0, 0.003), "effect": (1.0, 0.001)}
 
 

@@ -26,8 +26,9 @@ class Fit:
     def __init__(self, data: Dataset, ratings: Rows, rank: int | None, sweeps: int | None, seed: int) -> None:
         self.problem = problem = Problem(data, ratings)
         self.schedule = Schedule.of(ratings, problem.raters, rank, sweeps)
-        self.sampler = Sampler(problem, self.schedule.rank, seed)
-        self.held = np.sort(self.sampler.random.choice(len(ratings.index), self.schedule.held, replace=False))
+        random = np.random.default_rng(seed)
+        self.held = np.sort(random.choice(len(ratings.index), self.schedule.held, replace=False))
+        self.sampler = Sampler(problem, self.schedule.rank, self.held, random)
         self.codes = problem.owners[self.held], ratings.index[self.held]
         self.held_effects = np.zeros(len(self.held), np.float32)
         self.curve: list[float] = []  # The held-out RMSE along the trial.
@@ -36,7 +37,6 @@ class Fit:
 
     def run(self) -> Posterior:
         schedule, sampler, problem = self.schedule, self.sampler, self.problem
-        sampler.hold_out(self.held)
         for sweep in track(range(schedule.sweeps), "Sampling"):
             weight = schedule.weight(sweep)
             self.weight, self.stretch_weight = self.weight + weight, self.stretch_weight + weight
@@ -101,7 +101,5 @@ class Fit:
         precision = (1 / np.clip(own.variances, 1e-6, 1e2)).astype(np.float32)
         latent = Latent(own.vectors, half.noise, doubts_after(counts, stakes), precision, stakes, own.maps, cold)
         unrated = np.flatnonzero(counts == 0)
-        own.vectors[unrated] = latent.centres(
-            {name: rows.select(unrated) for name, rows in problem.inputs[side].items()}
-        )
+        own.vectors[unrated] = latent.centres(problem.inputs(side, unrated))
         return latent

@@ -212,7 +212,7 @@ class Posterior(Scorer):
         others, cells = np.zeros(len(ratings.index), np.float32), {}
         for name, effect in self.effects.items():
             if effect.term.owner == owner:
-                cells[name] = Cells(effect.term, effect.groups, occasions, ratings.owners(), len(ratings))
+                cells[name] = Cells(effect.term, effect.groups, occasions, ratings.spans)
                 cells[name].precision = effect.precision
             else:
                 effect.add(effect.table, occasions, others)

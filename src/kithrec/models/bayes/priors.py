@@ -11,24 +11,24 @@ from kithrec.data.side import Side
 from kithrec.kernels.gibbs import draw_map, subtract_strip
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import LANES, aligned_zeros
-from kithrec.models.bayes.evidence import START, learned_precision
+from kithrec.models.bayes.evidence import START, SWING, learned_precision
 from kithrec.models.scorer import People
 
 Inputs: TypeAlias = dict[str, Rows]  # Each has a row for each user or item, with a "value".
 
 FROM_HISTORY = ("met", "activity")  # The inputs that are unknown, and not empty, for a row with no history.
 OCTAVES = 32
-COLD_ROUNDS = 12
+COLD_ROUNDS = 8
 NEW_SHARE = 0.05  # Of coming ratings, those that go to newcomers.
 
 
 def distinct(history: Rows) -> Rows:
     """Whom or what each row met, once each."""
     rows = history.only().packed()
-    keys = pair_keys(rows.owners(), rows.index)
-    if (keys[1:] > keys[:-1]).all():
+    falls = np.flatnonzero(rows.index[1:] <= rows.index[:-1]) + 1
+    if (rows.spans[np.searchsorted(rows.spans[:, 1], falls), 1] == falls).all():
         return rows
-    keys = np.unique(keys)
+    keys = np.unique(pair_keys(rows.owners(), rows.index))
     return Rows(spans_of(np.bincount(keys >> 32, minlength=len(rows))), (keys & 0xFFFFFFFF).astype(np.int32))
 
 
@@ -73,41 +73,52 @@ def input_groups(data: Dataset, side: Side) -> dict[str, Array]:
     return {name: np.zeros(width, np.int32) for name, width in widths.items()} | {"features": feature_groups(side)}
 
 
+class _Weights:
+    """One input's part of a map, strip by strip."""
+
+    def __init__(self, columns: Rows, groups: Array, strips: int) -> None:
+        # A column that only one row has is just more noise for that row.
+        self.count, self.kept = len(columns), np.flatnonzero(columns.sizes > 1)
+        self.design = columns.spans[self.kept], columns.index, columns["value"], groups[self.kept]
+        self.precision = np.full((strips, groups.max(initial=0) + 1, LANES), START["map"], np.float32)
+        self.draws, self.average = np.zeros((2, strips, len(self.kept), LANES), np.float32)
+
+    def fitted(self) -> Array:
+        weights = np.zeros((self.count, LANES * len(self.average)), np.float32)
+        weights[self.kept] = np.hstack(list(self.average))
+        return weights
+
+
 class Regression:
     """Regresses vectors on inputs. Dimensions are independent, so each strip of eight can have its own thread."""
 
-    def __init__(self, columns: Inputs, groups: dict[str, Array], scales: Array, width: int) -> None:
-        """`columns` are the inputs transposed. Each row is multiplied by its scale, which is 0 to leave it out."""
-        self.widths = {name: len(rows) for name, rows in columns.items()}
-        parts = list(columns.values())
-        sizes, self.rows = np.concatenate([part.sizes for part in parts]), np.concatenate([p.index for p in parts])
-        self.values = np.concatenate([part["value"] for part in parts]) * scales.astype(np.float32).take(self.rows)
-        # A column that only one row has is just more noise for that row.
-        self.kept = np.flatnonzero(sizes > 1)
-        self.spans = spans_of(sizes)[self.kept]
-        firsts = np.cumsum([0, *(groups[name].max(initial=0) + 1 for name in columns)])
-        self.groups = np.concatenate([groups[name] + first for name, first in zip(columns, firsts, strict=False)])
-        self.groups = self.groups[self.kept].astype(np.int32)
-        strips = range(width // LANES)
-        self.precision = np.full((len(strips), firsts[-1], LANES), START["map"], np.float32)
-        self.errors = [aligned_zeros(len(scales), LANES) for _ in strips]
-        self.weights, self.average = ([aligned_zeros(len(self.kept), LANES) for _ in strips] for _ in range(2))
+    def __init__(self, columns: Inputs, groups: dict[str, Array], count: int, width: int) -> None:
+        """`columns` are the inputs of `count` rows, transposed."""
+        self.parts = {name: _Weights(rows, groups[name], width // LANES) for name, rows in columns.items()}
+        self.parts["constant"].precision[:] = 1  # All but free, and it stays so.
+        self.errors = [aligned_zeros(count, LANES) for _ in range(width // LANES)]
 
     def draw(self, strip: int, vectors: Array, centres: Array, noise: Array, key: int, rate: float) -> None:
         """Draws one strip of the map, and moves the centres with it."""
-        first, errors, precision = strip * LANES, self.errors[strip], self.precision[strip]
-        freedom, squares = np.zeros((2, *precision.shape), np.float32)
+        first, errors = strip * LANES, self.errors[strip]
         subtract_strip(vectors, first, centres, first, errors, 0)
-        design = (self.spans, self.rows, self.values, self.groups, precision, noise[None, first : first + LANES])
-        draw_map(*design, key, rate, errors, self.weights[strip], self.average[strip], freedom, squares)
+        for place, (name, part) in enumerate(self.parts.items(), 1):
+            if len(part.kept):
+                precision, evidence = part.precision[strip], np.zeros((2, *part.precision.shape[1:]), np.float32)
+                moves = (noise[None, first : first + LANES], key * place % 2**63, rate, SWING)
+                draw_map(*part.design, precision, *moves, errors, part.draws[strip], part.average[strip], *evidence)
+                if name != "constant":
+                    precision[:] = learned_precision(*evidence, "map")
         subtract_strip(vectors, first, errors, 0, centres, first)
-        precision[1:] = learned_precision(freedom[1:], squares[1:], "map")
-        precision[0] = 1  # The constant is all but free.
 
     def fitted(self) -> dict[str, Array]:
-        weights = np.zeros((sum(self.widths.values()), LANES * len(self.average)), np.float32)
-        weights[self.kept] = np.hstack(self.average)
-        return dict(zip(self.widths, np.split(weights, np.cumsum(list(self.widths.values()))[:-1]), strict=True))
+        return {name: part.fitted() for name, part in self.parts.items()}
+
+
+def scaled(columns: Rows, scales: Array) -> Rows:
+    """A transposed input, with each row's values multiplied by its scale."""
+    values = scales.astype(np.float32, copy=False).take(columns.index)
+    return columns.only(value=values * columns["value"] if "value" in columns else values)
 
 
 def newcomer_shares(counts: Array) -> Array:
@@ -123,8 +134,8 @@ def cold_map(columns: Inputs, groups: dict[str, Array], vectors: Array, counts: 
     """The map for rows with no history, from their features and links alone."""
     shares = newcomer_shares(counts)
     scales = np.sqrt(shares * shares.sum() / np.sum(shares**2))
-    columns = {name: rows for name, rows in columns.items() if name not in FROM_HISTORY}
-    regression = Regression(columns, groups, scales, vectors.shape[1])
+    columns = {name: scaled(rows, scales) for name, rows in columns.items() if name not in FROM_HISTORY}
+    regression = Regression(columns, groups, len(vectors), vectors.shape[1])
     targets = vectors * scales.astype(np.float32)[:, None]
     centres, noise = np.zeros_like(targets), np.empty(vectors.shape[1], np.float32)
     for _ in range(COLD_ROUNDS):

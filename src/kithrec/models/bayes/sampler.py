@@ -8,18 +8,17 @@ from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import LANES, aligned_zeros, whole_lanes
 from kithrec.kernels.runner import cut, run
 from kithrec.kernels.solver import solve_rows
-from kithrec.models.bayes.effects import Cells
-from kithrec.models.bayes.evidence import START, learned_precision
+from kithrec.models.bayes.effects import IN_PLACE, Cells
+from kithrec.models.bayes.evidence import START, SWING, learned_precision
 from kithrec.models.bayes.pooling import Averages
 from kithrec.models.bayes.priors import Regression
 from kithrec.models.bayes.problem import Problem
+from kithrec.models.bayes.start import first_users
 
 NOISE_SHAPE = 6.0
 ITEM_NOISE_SHAPE = 10.0
 ITEM_NOISE_EVERY = 5
 LEAST_NOISE = 1e-3
-IN_PLACE = np.empty(0, np.int64)
-INIT = 0.1
 
 
 class Half:
@@ -34,6 +33,7 @@ class Half:
         self.weights, self.pulls = np.empty((2, len(rows.index)), np.float32)
         self.used = np.isin(np.arange(width), [*range(rank), width - 1]).astype(np.float32)[None]  # Not padding.
         self.precision = np.full(width, START["row"], np.float32)
+        self.swing = 0.0  # The first draw has none before it.
         self.blocks = cut(rows.sizes + width, 20_000, 32)
 
     def draw(
@@ -47,7 +47,7 @@ class Half:
         problem = (spans, index, self.weights, self.pulls, other.design, self.precision)
         evidence[0] = solve_rows(start, stop, *problem, self.means, self.centres, self.draws, key)
         drawn = (self.means, self.draws, self.centres, self.used)
-        gibbs.settle(start, stop, *drawn, rate, self.average, self.design, self.biases, evidence[1:])
+        gibbs.settle(start, stop, *drawn, rate, self.swing, self.average, self.design, self.biases, evidence[1:])
         return evidence
 
     def averages(self) -> Averages:
@@ -62,9 +62,9 @@ class Sampler:
     A rating's precision, in `weights`, is its user's times `counted`, which is its item's, or 0 while it is held out.
     """
 
-    def __init__(self, problem: Problem, rank: int, seed: int) -> None:
+    def __init__(self, problem: Problem, rank: int, held: Array, random: np.random.Generator) -> None:
         self.users, self.items = self.halves = [
-            Half(rows, places, rank, Regression(columns, groups, rows.sizes > 0, whole_lanes(rank + 1)))
+            Half(rows, places, rank, Regression(columns, groups, len(rows), whole_lanes(rank + 1)))
             for rows, places, columns, groups in zip(
                 (problem.ratings, problem.raters),
                 (IN_PLACE, problem.places),
@@ -76,12 +76,10 @@ class Sampler:
         self.cells, self.targets = problem.cells(), problem.standard.copy()
         self.counted, self.weights, self.products, self.residuals = np.ones((4, len(self.targets)), np.float32)
         self.user_noise, self.item_noise = self.users.noise.copy(), self.items.noise.copy()
-        self.variance, self.sweeps, self.random = 1.0, 0, np.random.default_rng(seed)
-        design = self.users.design
-        design[:, :rank], design[:, -1] = INIT * self.random.standard_normal((len(design), rank), np.float32), 1
-
-    def hold_out(self, held: Array) -> None:
+        self.variance, self.sweeps, self.random = 1.0, 0, random
         self.counted[held] = self.weights[held] = 0
+        factors, self.users.biases = first_users(problem, self.counted, len(self.users.precision), random)
+        self.users.design[:, :rank], self.users.design[:, -1] = factors[:, :rank], 1
 
     def release(self, held: Array) -> None:
         self.counted[held] = self.item_noise[self.users.rows.index[held]]
@@ -109,6 +107,7 @@ class Sampler:
         if self.cells:
             np.add(self.products, self.residuals, out=self.targets)
         self.sweeps += 1
+        users.swing = items.swing = SWING if self.sweeps > 1 else 0.0
         if self.sweeps % ITEM_NOISE_EVERY == 0:
             self._draw_item_noise(min(rate * ITEM_NOISE_EVERY, 1))
 
