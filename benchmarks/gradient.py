@@ -1,11 +1,12 @@
 """The gradient models: accuracy, the cost of one pass, and Cornac's PMF and SoRec beside them.
 
-python benchmarks/gradient.py CASES [accuracy] [inputs] [pass] [sorec]
+python benchmarks/gradient.py CASES [accuracy] [inputs] [generated] [pass] [sorec]
 """
 
 import logging
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ def for_cornac(case: Case):
 
 
 def accuracy(folder: Path) -> None:
-    for name in ("filmtrust", "ciao", "epinions"):
+    for name in ("filmtrust", "ciao"):
         case = Case.read(folder / name)
         data = social(case)
         for kind in (kr.Bias, kr.PMF, kr.Trust, kr.RSTE, kr.SoRec, kr.SocialMF, kr.TrustSVD):
@@ -71,9 +72,30 @@ def inputs(folder: Path) -> None:
     new = pl.col("user").is_in(everything["user"].unique().sort().sample(fraction=0.2, seed=0).implode())
     new_users = Case("ml100k, a fifth of the users new", everything.filter(~new), everything.filter(new), case.sides)
     for each in (case, new_users, new_items, Case.read(folder / "ciao")):
-        data = kr.Dataset.read(each.train, **each.sides)
-        plain, fuller = (scored(model, data, each.test) for model in (kr.RSTE(code_size=0), kr.RSTE()))
-        print(f"{each.name}: RMSE {plain:.4f} without attributes, {fuller:.4f} with")
+        attributes(each)
+
+
+def generated(_: Path) -> None:
+    """Action streams, and wide attributes that depend on the generated taste groups."""
+    world, random = kr.community(), np.random.default_rng(0)
+    late = pl.col("time") > world.events["time"].quantile(0.8)
+    data, bought = (
+        world.dataset(world.events.filter(~late)),
+        world.events.filter(late, action="buy").unique(["user", "item"]),
+    )
+    for model in (kr.Popular(), kr.RSTE()):
+        hits = model.fit(data).recommend(bought["user"]).join(bought, on=["user", "item"]).height
+        print(f"{model.name} has {hits / bought.height:.0%} of the later purchases in its top 10")
+    odds = np.exp(random.normal(-2, 1, (8, 300)))[np.arange(world.users.height) % 8]
+    users = pl.DataFrame(random.random(odds.shape) < odds / (1 + odds)).with_columns(user=world.users["user"])
+    new = pl.col("user").is_in(users["user"][::5].implode())
+    attributes(Case("300 flags, new users", world.ratings.filter(~new), world.ratings.filter(new), {"users": users}))
+
+
+def attributes(case: Case) -> None:
+    data = kr.Dataset.read(case.train, **case.sides)
+    plain, fuller = (scored(model, data, case.test) for model in (kr.RSTE(code_size=0), kr.RSTE()))
+    print(f"{case.name}: RMSE {plain:.4f} without attributes, {fuller:.4f} with")
 
 
 def one_pass(folder: Path) -> None:
@@ -87,9 +109,9 @@ def one_pass(folder: Path) -> None:
             point = objective.start(0)
             gradient = np.empty_like(point)
             with runner.threads(threads):
-                seconds = timed(lambda: objective.evaluate(point, gradient), 40)  # noqa: B023
+                seconds = timed(partial(objective.evaluate, point, gradient), 30)
             print(f"{name}, loss and gradient on {threads} threads: {1000 * seconds:.1f} ms")
-    short, long = (timed(lambda n=n: cornac.models.PMF(RANK, n, seed=0).fit(peer_data), 2) for n in (1, 21))
+    short, long = (timed(partial(cornac.models.PMF(RANK, n, seed=0).fit, peer_data)) for n in (1, 21))
     print(f"Cornac's PMF, one epoch without the setup: {1000 * (long - short) / 20:.1f} ms")
 
 
@@ -100,23 +122,23 @@ def sorec(folder: Path) -> None:
     for name in ("filmtrust", "ciao"):
         case = Case.read(folder / name)
         data, peer_data, model = social(case), for_cornac(case), kr.SoRec(rank=RANK)
-        seconds = timed(lambda: model.fit(data), 4)  # noqa: B023
+        seconds = timed(partial(model.fit, data), 2)
         print(f"{name} sorec: {seconds:.3f} s, RMSE {rmse(model.predict(case.test)['prediction'], case.test):.4f}")
         codes = [
-            (peer_data.uid_map.get(str(u)), peer_data.iid_map.get(str(j))) for u, j in case.test["user", "item"].rows()
+            (peer_data.uid_map.get(str(u), np.inf), peer_data.iid_map.get(str(j), np.inf))
+            for u, j in case.test["user", "item"].rows()
         ]
-        for rank in (5, RANK):
-            seconds = timed(lambda: cornac.models.SoRec(k=rank, seed=0).fit(peer_data), 2)  # noqa: B023
-            peer = cornac.models.SoRec(k=rank, seed=0).fit(peer_data)
-            known = [None not in pair and pair[0] < peer_data.num_users for pair in codes]
-            guesses = [
-                float(peer.rate(*pair)) if ok else peer_data.global_mean for pair, ok in zip(codes, known, strict=True)
-            ]
-            print(f"{name} Cornac's SoRec, rank {rank}: {seconds:.3f} s, RMSE {rmse(guesses, case.test):.4f}")
+        peer = cornac.models.SoRec(k=RANK, seed=0)
+        seconds = timed(partial(peer.fit, peer_data))
+        guesses = [
+            float(peer.rate(user, item)) if user < peer_data.num_users and item < np.inf else peer_data.global_mean
+            for user, item in codes
+        ]
+        print(f"{name} Cornac's SoRec: {seconds:.3f} s, RMSE {rmse(guesses, case.test):.4f}")
 
 
 if __name__ == "__main__":
     logging.getLogger("kithrec").setLevel(logging.ERROR)
-    parts = {"accuracy": accuracy, "inputs": inputs, "pass": one_pass, "sorec": sorec}
+    parts = {"accuracy": accuracy, "inputs": inputs, "generated": generated, "pass": one_pass, "sorec": sorec}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import ClassVar, TypeVar
 
@@ -22,7 +23,8 @@ G = TypeVar("G", bound=GradientSettings)
 
 MOST_STEPS = {"lbfgs": 100, "descent": 2000}
 PATIENCE = {"lbfgs": 12, "descent": 100}
-STRIDES = {"regularization": 1.5, "context_shrinkage": 2.5}
+# Too low a λ stops at once with the biases alone, whatever it is. A long stride first gets off that plateau.
+STRIDES = [("regularization", 2.25), ("context_shrinkage", 2.5), ("regularization", 1.5)]
 SEARCH_SPACE = {"rank": Between(2, 64, log=True), "regularization": Between(0.01, 3, log=True)}
 
 
@@ -58,11 +60,10 @@ class GradientModel(Model[G]):
     def _validate(self, objective: Objective, held: Rows, free: list[str]) -> int:
         """Leaves the objective at the best value of each free strength in turn, and returns when to stop."""
         settings, start = self.settings, objective.start(self.seed)
-        curves: dict[tuple[float, ...], list[float]] = {}
+        curves: dict[tuple[np.float32, ...], list[float]] = {}
 
-        def curve_at(**strengths: float) -> list[float]:
-            objective.regularize(**strengths)
-            if not (curve := curves.setdefault(tuple(objective.strengths.values()), [])):
+        def curve_now() -> list[float]:
+            if not (curve := curves.setdefault(tuple(map(np.float32, objective.strengths.values())), [])):
                 steps = _steps(objective, start, settings.epochs or MOST_STEPS[settings.optimizer])
                 for point, _ in track(steps, "Validating"):
                     curve.append(rmse(objective.predict(point, held), held["rating"]))
@@ -71,14 +72,17 @@ class GradientModel(Model[G]):
                         break
             return curve or [rmse(objective.predict(start, held), held["rating"])]
 
-        def error(**strengths: float) -> float:
-            return min(curve_at(**strengths)[-1 if settings.epochs else 0 :])
+        def error(name: str, value: float) -> float:
+            objective.regularize(**{name: value})
+            return curve_now()[-1] if settings.epochs else min(curve_now())
 
-        for name in free:
-            best, _ = walk_down(lambda tried: error(**{name: tried}), objective.strengths[name], STRIDES[name])  # noqa: B023
-            objective.regularize(**{name: best})
-        self.report.validation["rmse"], self.report.curves["validation rmse"] = error(), curve_at()
-        return settings.epochs or 1 + int(np.argmin(curve_at()))
+        for name, stride in STRIDES:
+            if name in free:
+                objective.regularize(**{name: walk_down(partial(error, name), objective.strengths[name], stride)[0]})
+        curve = self.report.curves["validation rmse"] = curve_now()
+        epochs = settings.epochs or 1 + int(np.argmin(curve))
+        self.report.validation["rmse"] = curve[:epochs][-1]
+        return epochs
 
 
 def _steps(objective: Objective, start: Array, most: int) -> Iterator[tuple[Array, float]]:
