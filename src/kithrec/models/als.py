@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
@@ -30,7 +31,7 @@ class ALSSettings(StreamSettings):
     rank: int = setting(64, "The length of each vector.", 1, 1024)
     sweeps: int = setting(15, "How many times both sides are solved.", 1)
     confidence: float | None = setting(None, "α: the extra weight of a typical pair. By default, more if sparse.", 0)
-    regularisation: float | None = setting(None, "λ. By default it follows the noise of the matrix.", 1e-3)
+    regularization: float | None = setting(None, "λ. By default it follows the noise of the matrix.", 1e-3)
 
 
 @dataclass
@@ -41,28 +42,28 @@ class Factorisation:
     items: Array
     precision: Array  # The diagonal of YᵀY + λI.
     confidence: float
-    regularisation: float
+    regularization: float
 
     @classmethod
     def of(cls, tastes: Rows, items: int, settings: ALSSettings, seed: int) -> "Factorisation":
         """`tastes` are packed rows by user, with a "strength"."""
         pairs = max(len(tastes.index), 1)
         counts = np.maximum([np.count_nonzero(tastes.sizes), np.count_nonzero(np.bincount(tastes.index))], 1)
-        confidence, regularisation = settings.confidence, settings.regularisation
+        confidence, regularization = settings.confidence, settings.regularization
         if confidence is None:
             confidence = float(0.4 * np.sqrt(counts.prod() / pairs))
-        if regularisation is None:  # A random matrix of this density has singular values up to that sum of roots.
-            regularisation = float(0.55 * (1 + confidence) * np.sqrt(pairs / counts).sum())
+        if regularization is None:  # A random matrix of this density has singular values up to that sum of roots.
+            regularization = float(0.55 * (1 + confidence) * np.sqrt(pairs / counts).sum())
         by_user = _weighted(tastes, confidence)
         user_side, item_side = (
             _Side(rows, whole_lanes(settings.rank)) for rows in (by_user, by_user.transposed(items))
         )
         start = np.random.default_rng(seed).standard_normal((len(tastes), settings.rank), np.float32)
-        user_side.vectors[:, : settings.rank] = start * np.sqrt(regularisation / len(tastes))
+        user_side.vectors[:, : settings.rank] = start * np.sqrt(regularization / len(tastes))
         for sweep in track(range(settings.sweeps), "Fitting ALS"):
-            item_side.solve(user_side, settings.rank, regularisation)
-            precision = user_side.solve(item_side, settings.rank, regularisation, exactly=sweep == settings.sweeps - 1)
-        return cls(user_side.vectors, item_side.vectors, precision, confidence, regularisation)
+            item_side.solve(user_side, settings.rank, regularization)
+            precision = user_side.solve(item_side, settings.rank, regularization, exactly=sweep == settings.sweeps - 1)
+        return cls(user_side.vectors, item_side.vectors, precision, confidence, regularization)
 
 
 def solved(tastes: Rows, fixed: Array, precision: Array, confidence: float) -> Array:
@@ -87,11 +88,11 @@ class _Side:
         self.long_rows, self.short_spans = rows.select(self.long), rows.spans.copy()
         self.short_spans[self.long] = 0
 
-    def solve(self, other: "_Side", rank: int, regularisation: float, exactly: bool = False) -> Array:
+    def solve(self, other: "_Side", rank: int, regularization: float, exactly: bool = False) -> Array:
         """Half a sweep, in the basis where the other side's Gram matrix is diagonal. Returns that diagonal plus λ."""
         fixed, pieces = other.vectors, cut_evenly(len(other.vectors), 1024, 256)
         gram = np.sum(run(lambda start, stop: fixed[start:stop].T @ fixed[start:stop], pieces), axis=0, dtype=float)
-        rotation, precision = np.eye(len(gram), dtype=np.float32), np.full(len(gram), regularisation, np.float32)
+        rotation, precision = np.eye(len(gram), dtype=np.float32), np.full(len(gram), regularization, np.float32)
         spectrum, rotation[:rank, :rank] = np.linalg.eigh(gram[:rank, :rank])
         precision[:rank] += np.maximum(spectrum, 0)
         run(lambda start, stop: np.matmul(fixed[start:stop], rotation, out=fixed[start:stop]), pieces)
@@ -133,6 +134,15 @@ class Preferences(FactorScorer):
             self.items.set(changes.movable, solved(tastes, self.users, self.precision, self.confidence))
         self.users[changes.users] = self._solved(data, data.history.select(changes.users))
 
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        self.streams.check(data)
+        width = whole_lanes(self.items.vectors.shape[1])
+        for vectors, count in ((self.users, len(data.users)), (self.items.vectors, len(data.items))):
+            sound.shaped(vectors, count, width)
+        for row in (self.typical, self.precision):
+            sound.shaped(row, width)
+
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
         """The score is y(j)ᵀ A⁻¹ Σ pull(i) y(i), so each of the person's items has its own share of it."""
         score = float(self.queries(data, person)[0][0] @ self.items.vectors[item])
@@ -162,13 +172,13 @@ class ALS(Model[ALSSettings]):
     search_space: ClassVar = {
         "rank": (16, 32, 64, 128),
         "confidence": Between(0.3, 100.0, log=True),
-        "regularisation": Between(1.0, 1000.0, log=True),
+        "regularization": Between(1.0, 1000.0, log=True),
     }
 
     def learn(self, data: Dataset) -> Preferences:
         streams = Streams.learn(data, self.settings, self.report)
         fit = Factorisation.of(streams.tastes(data, data.history), len(data.items), self.settings, self.seed)
-        self.report.chosen.update(confidence=fit.confidence, regularisation=fit.regularisation)
+        self.report.chosen.update(confidence=fit.confidence, regularization=fit.regularization)
         # At the optimum XᵀX = YᵀY, so the users' precision serves for new items too.
         return Preferences(
             ItemFactors.of(fit.items), streams, fit.users, fit.users.mean(axis=0), fit.precision, fit.confidence

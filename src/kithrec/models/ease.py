@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
@@ -16,14 +17,19 @@ from kithrec.models.base import Model
 from kithrec.models.scorer import CELLS, Pairs, People, Reason, Request, Scorer
 from kithrec.models.settings import Between, setting
 from kithrec.models.streams import Streams, StreamSettings
+from kithrec.progress import track
 
+PIVOTS = 384
+DISLIKE = (
+    0.1  # How hard a dislike pushes its like away. Any harder costs accuracy: people dislike what is near their taste.
+)
 TIE_BREAK = 1e-4  # What the most popular item gets for that alone.
 
 
 @dataclass(frozen=True)
 class EASESettings(StreamSettings):
     items: int = setting(5000, "How many of the most liked items get weights. Memory grows with its square.", 1)
-    regularisation: float | None = setting(None, "λ. By default it follows how many fans the items have.", 1e-3)
+    regularization: float | None = setting(None, "λ. By default it follows how many fans the items have.", 1e-3)
 
 
 def fan_counts(tastes: Rows, items: int) -> Array:
@@ -38,28 +44,55 @@ def head_of(fans: Array, most: int) -> tuple[Array, Array]:
     return head, places
 
 
+def check_head(head: Array, places: Array, items: int) -> None:
+    sound.shaped(places, items)
+    sound.codes(head, items)
+    sound.codes(places, len(head), -1)
+
+
 def within(tastes: Rows, places: Array, count: int) -> Rows:
     """The packed entries whose items are among the first `count` of the head, indexed by their place in it."""
     placed = Rows(tastes.spans, places[tastes.index], tastes.columns)
     return placed.filter((placed.index >= 0) & (placed.index < count))
 
 
-def item_weights(tastes: Rows, count: int, regularisation: float | None = None) -> tuple[Array, float]:
-    """B = I − P / diag(P), where P = (XᵀX + λI)⁻¹ and X holds the positive strengths. Also returns λ."""
-    from scipy.linalg import lapack
-
+def item_weights(tastes: Rows, count: int, regularization: float | None = None) -> tuple[Array, float]:
+    """B = I − P / diag(P), where P = (XᵀX + diag(XᵀX) + λI)⁻¹ and X holds the positive strengths. Also returns λ."""
     likes = tastes.filter(tastes["strength"] > 0)
+    sizes = np.repeat(likes.sizes + 10.0, likes.sizes) ** -0.25  # Two likes of a heavy user say less about each other.
+    likes = likes.only(value=(likes["strength"] * sizes * len(sizes) / max(sizes.sum(), 1e-9)).astype(np.float32))
     fans, table = likes.transposed(count), np.zeros((count, count), np.float32)
-    sides = (fans.spans, fans.index, fans["strength"], likes.spans, likes.index, likes["strength"])
+    sides = (fans.spans, fans.index, fans["value"], likes.spans, likes.index, likes["value"])
     run(cooccurrence.count, fans.blocks(5000), *sides, table)
-    if regularisation is None:
-        regularisation = float(40 * np.sqrt(table.trace() / count) + 1)
-    # A share of the diagonal keeps the matrix positive definite in float32, whatever λ is.
-    table.flat[:: count + 1] = table.diagonal() * 1.0001 + regularisation
-    factor, _ = lapack.spotrf(table.T, overwrite_a=True, clean=False)
-    inverse = lapack.spotri(factor, overwrite_c=True)[0].T
-    cooccurrence.weights_from_inverse(inverse, inverse.diagonal().copy())
-    return inverse, regularisation
+    if regularization is None:
+        regularization = float(15 * np.sqrt(table.trace() / count) + 1)
+    table.flat[:: count + 1] = 2 * table.diagonal() + regularization
+    for start in track(range(0, count, PIVOTS), "Fitting EASE"):
+        _sweep(table, start, min(start + PIVOTS, count))
+    cooccurrence.weights_from_inverse(table, table.diagonal().copy())
+    return table, regularization
+
+
+def _sweep(table: Array, start: int, stop: int) -> None:
+    """Gauss-Jordan on some pivots of a symmetric matrix, in its lower triangle. After all of them it holds −A⁻¹.
+
+    Unlike LAPACK's inverse, it is shared among threads in a way that cannot change the result.
+    """
+    corner = np.tril(table[start:stop, start:stop])
+    inverse = np.linalg.inv(corner + np.tril(corner, -1).T)
+    panel = np.concatenate((table[start:stop, :start].T, corner, table[stop:, start:stop]))
+
+    def eliminate(first: int, last: int) -> None:
+        scaled = panel[first:last] @ inverse
+        table[first:last, :last] -= scaled @ panel[:last].T
+        if first < start:
+            table[start:stop, first:last] = scaled.T
+        else:
+            table[first:last, start:stop] = scaled
+
+    others = [first for first in range(0, len(table), PIVOTS) if first != start]
+    run(eliminate, [(first, min(first + PIVOTS, len(table))) for first in reversed(others)])
+    table[start:stop, start:stop] = -inverse
 
 
 @dataclass
@@ -94,6 +127,12 @@ class ItemMap(Scorer):
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         self.places, self.popularity = grown(self.places, len(data.items), -1), grown(self.popularity, len(data.items))
 
+    def check(self, data: Dataset) -> None:
+        self.streams.check(data)
+        check_head(self.head, self.places, len(data.items))
+        sound.shaped(self.weights, len(self.head), len(self.head))
+        sound.shaped(self.popularity, len(data.items))
+
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
         tastes, place = self._tastes(data, person), self.places[item]
         parts = tastes["strength"] * self.weights[tastes.index, place] * (place >= 0)
@@ -116,27 +155,29 @@ class ItemMap(Scorer):
         return similarities
 
     def _tastes(self, data: Dataset, people: People) -> Rows:
-        return within(self.streams.tastes(data, people.history), self.places, len(self.head))
+        tastes = within(self.streams.tastes(data, people.history), self.places, len(self.head))
+        return tastes.only(strength=np.maximum(tastes["strength"], DISLIKE * tastes["strength"]))
 
 
 class EASE(Model[EASESettings]):
     """Embarrassingly shallow autoencoder (Steck, WWW 2019), on the most liked items.
 
-    Score: Σ strength(u, i) B(i, j) over the user's items. Loss: |X − XB|² + λ |B|² with a zero diagonal, which has a
-    closed form. Popularity breaks ties, so it orders the other items and is all that an unknown user gets. An item
+    Score: Σ strength(u, i) B(i, j) over the user's items. Loss: |X − XB|² + Σ (λ + |X(i)|²) |B(i)|² with a
+    zero diagonal, which has a closed form; heavy users weigh a little less in X.
+    Popularity breaks ties, so it orders the other items and is all that an unknown user gets. An item
     that is unknown, or came after the fit, scores 0.
     """
 
     name = "ease"
     Settings = EASESettings
     Fitted = ItemMap
-    search_space: ClassVar = {"regularisation": Between(5.0, 5000.0, log=True)}
+    search_space: ClassVar = {"regularization": Between(5.0, 5000.0, log=True)}
 
     def learn(self, data: Dataset) -> ItemMap:
         streams = Streams.learn(data, self.settings, self.report)
         tastes = streams.tastes(data, data.history)
         fans = fan_counts(tastes, len(data.items))
         head, places = head_of(fans, self.settings.items)
-        weights, chosen = item_weights(within(tastes, places, len(head)), len(head), self.settings.regularisation)
-        self.report.chosen.update(items=len(head), regularisation=chosen)
+        weights, chosen = item_weights(within(tastes, places, len(head)), len(head), self.settings.regularization)
+        self.report.chosen.update(items=len(head), regularization=chosen)
         return ItemMap(streams, head, places, weights, (TIE_BREAK * fans / max(fans.max(), 1)).astype(np.float32))

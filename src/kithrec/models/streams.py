@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import DAY
@@ -92,6 +93,9 @@ class Streams:
             streams.unit = float(np.median(affinity[affinity > 0]))
         return streams
 
+    def check(self, data: Dataset) -> None:
+        sound.shaped(self.weights, len(data.actions) + 1)
+
     def worth(self, data: Dataset, rows: Rows) -> Array:
         """The weight of each packed row, before any decay."""
         worth = self.weights[rows["action"]] if "action" in rows else np.ones(len(rows.index))
@@ -117,10 +121,17 @@ class Streams:
         return affinity
 
     def strengths(self, data: Dataset, pairing: Pairing) -> Array:
-        """Affinities squashed into (−2, 2) as float32, so that a typical pair has 1 and no binge drowns the rest."""
+        """Affinities squashed into (−2, 2) as float32, so that a typical pair has 1 and no binge drowns the rest.
+
+        Counts are relative to the row's own typical pair: ten plays are many for somebody who seldom listens.
+        """
         affinity = self.affinity(data, pairing, self.lasting)
-        root = np.sqrt(np.abs(affinity) / self.unit)
-        return np.copysign(2 * root / (1 + root), affinity).astype(np.float32)
+        size = np.sqrt(np.abs(affinity) / self.unit)
+        if "count" in pairing.rows and not data.actions and not data.rated:
+            owners = pairing.pairs.owners()
+            typical = np.bincount(owners, np.log(size + (size == 0)), len(pairing.pairs)) / (pairing.pairs.sizes + 1)
+            size = (size / np.exp(typical)[owners]) ** 2
+        return np.copysign(2 * size / (1 + size), affinity).astype(np.float32)
 
     def tastes(self, data: Dataset, history: Rows) -> Rows:
         """One entry for each pair, with its "strength"."""
@@ -156,10 +167,11 @@ class Streams:
 
 
 def rating_weights(data: Dataset, ratings: Array) -> Array:
-    """From −1 for the lowest rating to 1 for the highest. The lowest like is a little above 0."""
+    """From −1 for the lowest rating to 1 for the highest. Unless `liked` was given, a middling one is not bad."""
     low, high = data.scale
-    step, above = (high - low) / 4 or 1.0, ratings.astype(np.float64) - np.float32(data.liked)
-    return np.where(above >= 0, ((above + step) / (high - data.liked + step)) ** 2, above / max(data.liked - low, step))
+    fair = data.liked if "liked" in data.options else min(data.liked, (low + high) / 2)
+    step, above = (high - low) / 4 or 1.0, ratings.astype(np.float64) - np.float32(fair)
+    return np.where(above >= 0, ((above + step) / (high - fair + step)) ** 2, above / max(fair - low, step))
 
 
 def _conversions(data: Dataset, sample: Pairing) -> Array:
