@@ -211,12 +211,23 @@ def test_folding_in_a_copy_of_a_user_comes_close_to_the_fit(name):
     assert (own - copy).abs().mean() < 0.15 * (own - nobody).abs().mean()
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_new_ratings_for_everybody_improve_the_predictions(name):
+    """In rste, solving a user again from their own ratings alone would undo what their followers taught."""
+    world = kr.community()
+    part = np.arange(world.ratings.height) % 5
+    model = model_class(name)().fit(kr.Dataset.read(world.ratings.filter(part > 1), trust=world.trust))
+    before = rmse(model, world.ratings.filter(part == 0))
+    model.update(world.ratings.filter(part == 1))
+    assert rmse(model, world.ratings.filter(part == 0)) < before - 0.005
+
+
 @pytest.mark.parametrize("name", NAMES[2:])
 def test_nothing_is_left_of_a_forgotten_user(name):
     model = model_class(name)(epochs=5, regularization=0.1).fit(WORLD.dataset(context=["company"]))
     code, scorer = model.data.users.ids.code("anna"), model.scorer
     model.forget("anna")
-    assert not scorer.users[code].any() and not getattr(scorer, "trustees", scorer.users)[code].any()
+    assert not any(getattr(scorer, part, scorer.users)[code].any() for part in ("users", "trustees", "followers"))
     assert name != "rste" or scorer.context.users.sizes[code] == 0
 
 
@@ -252,6 +263,11 @@ def test_action_streams_beat_popularity_and_name_no_friend_unless_asked():
     sequel = model.predict(pl.DataFrame({"user": model.users, "item": "sequel"}))
     is_fan = pl.col("user").is_in(fans["user"].implode())
     assert sequel.filter(is_fan)["prediction"].mean() > sequel.filter(~is_fan)["prediction"].mean()
+
+
+def test_weights_of_actions_are_refused_where_they_would_be_ignored():
+    with pytest.raises(kr.InputError, match="ratings alone"):
+        kr.RSTE(weights={"view": 1}).fit(TINY.dataset(TINY.interactions))
 
 
 def test_wide_attributes_that_carry_taste_help_new_users():

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from kithrec.data.dataset import Dataset
+from kithrec.errors import require
 from kithrec.models.autoencoder import Encoder
 from kithrec.models.gradient.actions import Actions
 from kithrec.models.gradient.extended import ExtendedEnsemble, ExtendedFactors
@@ -53,7 +54,10 @@ class Blend(GradientModel[P]):
         for name, side in (("user", data.users), ("item", data.items)):
             if encoder := Encoder.learn(side.features, side.width, settings.code_size, self.seed):
                 encoders[name] = encoder
-        if not (data.rated and np.isfinite(data.history["rating"]).any()):
+        if data.rated and np.isfinite(data.history["rating"]).any():
+            given = settings.weights or settings.half_life
+            require(not given, f"{self.name} learns from the ratings alone here, so weights and half_life do not apply")
+        else:
             actions = Actions.of(data, Streams.learn(data, settings, self.report), settings.negatives, self.seed)
             data = actions.dataset(data)
         return self.descend(data, lambda part: ExtendedEnsemble(part, settings, *self.blend(), encoders, actions))

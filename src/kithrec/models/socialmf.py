@@ -39,11 +39,10 @@ class DrawnFactors(Factors):
     def friends(self, people: People) -> tuple[Rows, Array]:
         return mean_of_friends(people.trusts, self.pull / (1 + self.pull)), self.users
 
-    def prior(self, side: str, features: Rows, people: People | None = None) -> tuple[Array, Array]:
-        centres, penalties = super().prior(side, features)
-        if people:
-            centres[:, :-1] = self.friends(people)[0].times("value", self.users)[:, :-1]
-            penalties[people.trusts.sizes > 0, :-1] *= 1 + self.pull
+    def user_prior(self, people: People) -> tuple[Array, Array]:
+        centres, penalties = super().user_prior(people)
+        centres[:, :-1] = self.friends(people)[0].times("value", self.users)[:, :-1]
+        penalties[people.trusts.sizes > 0, :-1] *= 1 + self.pull
         return centres, penalties
 
 

@@ -36,7 +36,7 @@ class ExtendedFactors(TrustFactors):
     def predicts_ratings(self) -> bool:
         return self.actions is None
 
-    def prior(self, side: str, features: Rows, people: People | None = None) -> tuple[Array, Array]:
+    def prior(self, side: str, features: Rows) -> tuple[Array, Array]:
         centres, penalties = super().prior(side, features)
         if side in self.encoders:
             centres = np.einsum("ij,jk->ik", self.encoders[side].codes(features), self.maps[side])
@@ -168,8 +168,6 @@ class ExtendedEnsemble(TrustEnsemble):
         parameters = self.named(point)
         return ExtendedFactors(
             **self.factors(point),
-            alpha=self.alpha,
-            keep_own=self.keep_own,
             encoders=self.encoders,
             maps={side: parameters[f"{side} map"].copy() for side in self.encoders},
             context=self._effects(parameters),

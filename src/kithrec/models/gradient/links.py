@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from kithrec.data import sound
-from kithrec.data.arrays import grown
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.models.gradient.loss import SquaredLoss
 from kithrec.models.gradient.objective import Block, GradientSettings, Objective, Parameters
-from kithrec.models.gradient.scorer import Factors, evidence
+from kithrec.models.gradient.scorer import Factors, evidence, kept_while_trusted
 from kithrec.models.scorer import FRIENDS, HISTORY, People
 
 
@@ -42,8 +41,7 @@ class LinkedFactors(Factors):
         sound.shaped(self.trustees, *self.users.shape)
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
-        self.trustees = grown(self.trustees, len(data.users))
-        self.trustees[changes.users[data.trusters.select(changes.users).sizes == 0]] = 0
+        self.trustees = kept_while_trusted(self.trustees, data, changes)
         super().fold_in(data, changes)
 
 

@@ -119,16 +119,19 @@ class Objective:
     def evaluate(self, point: Array, flat_gradient: Array) -> float:
         """Fills in the gradient at this point, and returns the loss."""
         parameters, gradient = self.vectors(point), self.named(flat_gradient)
-        tastes = self.tastes(parameters)
-        taste_gradient = np.empty_like(tastes)
-        self.loss.offsets[:] = self.offsets(parameters, self.ratings)
-        loss = self.loss.evaluate(tastes, parameters["items"], taste_gradient, gradient["items"])
+        loss, taste_gradient = self.misfit(parameters, gradient["items"])
         gradient["mean"][:] = taste_gradient[:, -1].sum(dtype=np.float64)
         if not self.settings.biases:
             taste_gradient[:, -1] = gradient["items"][:, -1] = gradient["mean"][:] = 0
         loss += self.backward(parameters, taste_gradient, gradient)
         blocks = cut_evenly(len(point), GRAIN)
         return loss + sum(run(kernels.penalise, blocks, point, self._layout[1], flat_gradient))
+
+    def misfit(self, parameters: Parameters, item_gradient: Array) -> tuple[float, Array]:
+        """The loss on the ratings, and its gradient by tastes. Fills in the one by items."""
+        tastes = self.tastes(parameters)
+        taste_gradient, self.loss.offsets[:] = np.empty_like(tastes), self.offsets(parameters, self.ratings)
+        return self.loss.evaluate(tastes, parameters["items"], taste_gradient, item_gradient), taste_gradient
 
     def named(self, flat: Array) -> Parameters:
         """Views of one flat vector, by block."""

@@ -27,6 +27,13 @@ def evidence(rows: Rows, inputs: Array, offsets: Array, targets: Array, weight: 
     return rows.only(weight=ones * weight, **{name: each.astype(np.float32) for name, each in columns.items()})
 
 
+def kept_while_trusted(vectors: Array, data: Dataset, changes: Changes) -> Array:
+    """Makes room for new users, and empties the rows of those whom nobody trusts any more, such as the forgotten."""
+    vectors = grown(vectors, len(data.users))
+    vectors[changes.users[data.trusters.select(changes.users).sizes == 0]] = 0
+    return vectors
+
+
 @dataclass
 class Factors(FactorScorer):
     """taste = share × own vector + what others lend. A model overrides the first methods that it needs."""
@@ -44,10 +51,13 @@ class Factors(FactorScorer):
         """For each person, the share of their own vector and the rest of their taste, as float32."""
         return np.ones(len(people), np.float32), np.zeros((len(people), self.items.vectors.shape[1]), np.float32)
 
-    def prior(self, side: str, features: Rows, people: People | None = None) -> tuple[Array, Array]:
+    def prior(self, side: str, features: Rows) -> tuple[Array, Array]:
         """Where the vectors of these users or items are drawn to, and how strongly in each column."""
         penalties = np.tile(self.penalties[SIDES.index(side)], (len(features), 1))
         return np.zeros(penalties.shape, np.float32), penalties
+
+    def user_prior(self, people: People) -> tuple[Array, Array]:
+        return self.prior("user", people.features)
 
     def observed(self, data: Dataset, side: str, history: Rows, codes: Array) -> tuple[Rows, Array | float]:
         """The packed ratings in these rows of users or items, and what else adds to their scores."""
@@ -123,7 +133,7 @@ class Factors(FactorScorer):
         return [Reason("friends", total, f"{phrase} whom you trust", users=named.tolist())]
 
     def _solve_users(self, data: Dataset, people: People) -> Array:
-        return self._solve(self.user_evidence(data, people), *self.prior("user", people.features, people))
+        return self._solve(self.user_evidence(data, people), *self.user_prior(people))
 
     def _solve(self, known: Rows, centres: Array, penalties: Array) -> Array:
         offsets, moves = known["offset"] + np.einsum("ij,ij->i", known["inputs"], centres[known.owners()]), 0 * centres

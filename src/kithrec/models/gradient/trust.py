@@ -1,9 +1,13 @@
 """The social trust ensemble's taste: W U, with W = αI + (1 − α) S."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from kithrec.data import sound
+from kithrec.data.arrays import rows_of
+from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels import gradient as kernels
@@ -11,7 +15,7 @@ from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import run
 from kithrec.models.gradient.loss import Link
 from kithrec.models.gradient.objective import Block, GradientSettings, Objective, Parameters
-from kithrec.models.gradient.scorer import Factors
+from kithrec.models.gradient.scorer import Factors, kept_while_trusted
 from kithrec.models.scorer import FRIENDS, HISTORY, People
 
 
@@ -52,8 +56,14 @@ class Mixer:
 
 @dataclass
 class TrustFactors(Factors):
+    """A user's vector also answers for their followers' ratings, of which there may be any number.
+
+    So that fold-in need not read those, the fit leaves their loss as a parabola: ½ stiffness |U|² − pull · U.
+    """
+
     alpha: float
     keep_own: bool
+    followers: Array  # Each user's pull, with the stiffness last.
 
     @property
     def sources(self) -> tuple[int, ...]:  # type: ignore[override]
@@ -65,6 +75,21 @@ class TrustFactors(Factors):
     def lent(self, people: People) -> tuple[Array, Array]:
         shares, friends = mixture(people.trusts, self.alpha, self.keep_own)
         return shares, friends.times("value", self.users)[:, :-1]
+
+    def user_prior(self, people: People) -> tuple[Array, Array]:
+        (centres, penalties), followers = super().user_prior(people), rows_of(self.followers, people.codes)
+        total = penalties[:, :-1] + followers[:, -1:]
+        centres[:, :-1] += (followers[:, :-1] - followers[:, -1:] * centres[:, :-1]) / np.maximum(total, 1e-9)
+        penalties[:, :-1] = total
+        return centres, penalties
+
+    def check(self, data: Dataset) -> None:
+        super().check(data)
+        sound.shaped(self.followers, *self.users.shape)
+
+    def fold_in(self, data: Dataset, changes: Changes) -> None:
+        self.followers = kept_while_trusted(self.followers, data, changes)
+        super().fold_in(data, changes)
 
     def basis(self, data: Dataset, people: People) -> Array:
         basis = super().basis(data, people)
@@ -92,3 +117,13 @@ class TrustEnsemble(Objective):
     def backward(self, parameters: Parameters, taste_gradient: Array, gradient: Parameters) -> float:
         self.mixer.times(taste_gradient, gradient["users"], transposed=True)
         return 0.0
+
+    def factors(self, point: Array) -> dict[str, Any]:
+        parameters, counts, links = self.vectors(point), self.ratings.sizes, self.mixer.transpose
+        _, taste_gradient = self.misfit(parameters, np.empty_like(parameters["items"]))
+        squares = np.square(parameters["items"][:, :-1]).mean(axis=1)
+        usual = self.slope**2 * np.average(squares, weights=self.loss.columns.sizes)
+        stiffness = (usual * (self.mixer.spread(counts) - self.mixer.shares**2 * counts).clip(0)).astype(np.float32)
+        followers = stiffness[:, None] * parameters["users"] - links.times("value", taste_gradient)
+        followers[:, -1] = stiffness
+        return super().factors(point) | {"alpha": self.alpha, "keep_own": self.keep_own, "followers": followers}
