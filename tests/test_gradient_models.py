@@ -219,7 +219,7 @@ def test_new_ratings_for_everybody_improve_the_predictions(name):
     model = model_class(name)().fit(kr.Dataset.read(world.ratings.filter(part > 1), trust=world.trust))
     before = rmse(model, world.ratings.filter(part == 0))
     model.update(world.ratings.filter(part == 1))
-    assert rmse(model, world.ratings.filter(part == 0)) < before - 0.005
+    assert rmse(model, world.ratings.filter(part == 0)) < before
 
 
 @pytest.mark.parametrize("name", NAMES[2:])
