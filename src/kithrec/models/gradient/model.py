@@ -22,7 +22,7 @@ from kithrec.progress import track
 G = TypeVar("G", bound=GradientSettings)
 
 MOST_STEPS = {"lbfgs": 100, "descent": 2000}
-PATIENCE = {"lbfgs": 12, "descent": 100}
+PATIENCE = {"lbfgs": 12, "descent": 30}
 # Too low a λ stops at once with the biases alone, whatever it is. A long stride first gets off that plateau.
 STRIDES = [("regularization", 2.25), ("context_shrinkage", 2.5), ("regularization", 1.5)]
 SEARCH_SPACE = {"rank": Between(2, 64, log=True), "regularization": Between(0.01, 3, log=True)}

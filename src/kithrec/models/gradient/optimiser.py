@@ -35,6 +35,8 @@ def minimise(
     """
     gradient, memory = np.empty_like(point), deque[Step](maxlen=MEMORY)
     loss, length = evaluate(point, gradient), 1.0
+    # Plain descent must gain half of what the slope promises. Longer steps overshoot, and where it stops is then luck.
+    enough = 0.5 if curvature is None else 1e-4
     while True:
         uphill = gradient if curvature is None else _newton_direction(gradient, curvature, memory)
         if not (slope := _inner(uphill, gradient)) > FLAT:
@@ -42,7 +44,7 @@ def minimise(
         new_point, new_gradient = np.empty_like(point), np.empty_like(point)
         for _ in range(MOST_HALVINGS):
             _add(point, -length, uphill, new_point, uphill)
-            if (new_loss := evaluate(new_point, new_gradient)) < loss - 1e-4 * length * slope:
+            if (new_loss := evaluate(new_point, new_gradient)) < loss - enough * length * slope:
                 break
             length /= 2
         else:
