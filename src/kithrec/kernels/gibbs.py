@@ -13,6 +13,7 @@ from kithrec.kernels.jit import Array, helper, kernel
 from kithrec.kernels.lanes import LANES, load, root, splat, store
 from kithrec.kernels.solver import dot
 
+SWING = 0.5
 ZERO, ONE = np.float32(0), np.float32(1)
 
 
@@ -49,8 +50,9 @@ def settle(
             distance = mean - load(centres, row, d)
             store(moved, 0, d, load(moved, 0, d) + distance * distance)
             drawn = mean + (mean - load(design, row, d)) * back + (load(draws, row, d) - mean) * fresh
+            drawn *= load(used, 0, d)
             store(draws, row, d, drawn)
-            store(design, row, d, drawn * load(used, 0, d))
+            store(design, row, d, drawn)
         biases[row], design[row, last] = draws[row, last], ONE
 
 
@@ -95,13 +97,13 @@ def draw_noise(
 @kernel
 def draw_effects(
     start: int, stop: int, spans: Array, entries: Array, values: Array, groups: Array, precision: Array,
-    weights: Array, key: int, rate: float, swing: float, residuals: Array, effects: Array, average: Array, evidence: Array,
+    weights: Array, key: int, rate: float, residuals: Array, effects: Array, average: Array, evidence: Array,
 ) -> None:  # fmt: skip
     """Draws each cell's effect given all else. A cell adds value × effect to its entries; no `values` means ones.
 
     evidence[0] gains each group's degrees of freedom, and evidence[1] its squared conditional means.
     """
-    back, fresh = _shares(swing, key)
+    back, fresh = _shares(SWING, key)
     for cell in range(start, stop):
         first, last = np.uint64(spans[cell, 0]), np.uint64(spans[cell, 1])
         information = pull = ZERO
@@ -123,12 +125,12 @@ def draw_effects(
 
 @kernel
 def draw_map(
-    spans: Array, rows: Array, values: Array, groups: Array, precision: Array, noise: Array, key: int, rate: float, swing: float,
+    spans: Array, rows: Array, values: Array, groups: Array, precision: Array, noise: Array, key: int, rate: float,
     errors: Array, weights: Array, average: Array, freedom: Array, squares: Array,
 ) -> None:  # fmt: skip
     """As `draw_effects`, for eight regressions on one design, a lane each. Their precision of error is `noise`."""
     chance, sure = np.empty((1, LANES), np.float32), load(noise, 0, 0)
-    back, fresh = _shares(swing, key)
+    back, fresh = _shares(SWING, key)
     for column in range(len(spans)):
         first, last = np.uint64(spans[column, 0]), np.uint64(spans[column, 1])
         pull, length = splat(0), ZERO

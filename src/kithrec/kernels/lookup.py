@@ -15,7 +15,8 @@ BISECTION = 64  # The entries that can be sieved in the time of one bisection.
 @kernel
 def sort_into_cells(
     owner_spans: Array, places: Array, spans: Array, items: Array, width: int, codes: Array, values: Array,
-    groups: Array, slots: Array, edges: Array, cell_codes: Array, cell_spans: Array, entries: Array, entry_values: Array,
+    groups: Array, slots: Array, edges: Array, cell_codes: Array, cell_spans: Array,
+    entries: Array, entry_values: Array,
 ) -> None:  # fmt: skip
     """Groups each owner's occasions, which lie at `places` if any are given, by their codes.
 
@@ -63,7 +64,7 @@ def add_effects(
     start: int, stop: int, owners: Array, spans: Array, items: Array, width: int, codes: Array, values: Array,
     table_spans: Array, table_codes: Array, effects: Array, out: Array,
 ) -> None:  # fmt: skip
-    """Adds Σ value × effect[owner, code] over each occasion's codes. No `values` means ones. Owner -1 has no effects."""
+    """Adds Σ value × effect[owner, code] over each occasion's codes. No `values` means ones. Owner -1 has none."""
     for occasion in range(start, stop):
         if owners[occasion] >= 0:
             first, last = table_spans[owners[occasion], 0], table_spans[owners[occasion], 1]

@@ -41,4 +41,6 @@ class Bayes(Model[BayesSettings]):
         self.report.chosen.update(rank=fit.schedule.rank, sweeps=fit.schedule.sweeps)
         if fit.curve:
             self.report.validation["rmse"], self.report.curves["held-out rmse"] = fit.curve[-1], fit.curve
+        if posterior.calibration.belief < 0.5:
+            self.report.note("The ratings show no pattern, so predictions stay near their mean.")
         return posterior

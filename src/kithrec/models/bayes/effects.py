@@ -2,22 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import pair_keys
+from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import DAY
 from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.gibbs import draw_effects
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lookup import add_effects, sort_into_cells
 from kithrec.kernels.runner import cut, cut_evenly, run
-from kithrec.models.bayes.evidence import START, SWING
-
-Owner: TypeAlias = Literal["user", "item", "all"]
+from kithrec.models.bayes.evidence import EFFECT
 
 YEAR = 365.25 * DAY
+PERIODS = 1 << 30  # Their numbers wrap around here.
 IN_PLACE = np.empty(0, np.int64)
 ONES = np.empty(0, np.float32)
 FEATURES_A_RATING = 12  # The mean number of item features for which a rating feeds an effect.
@@ -27,9 +28,12 @@ FEATURES_A_RATING = 12  # The mean number of item features for which a rating fe
 class Term:
     """One kind of effect. Its owner has a cell for each feature, context, item or period of `seconds` that it met."""
 
-    owner: Owner
+    owner: Literal["user", "item", "all"]
     by: Literal["feature", "time", "context", "item", "fame", "friends"]
     seconds: float = 0.0
+
+    def owners(self, data: Dataset) -> int:
+        return {"user": len(data.users), "item": len(data.items), "all": 1}[self.owner]
 
 
 TERMS = {
@@ -78,9 +82,11 @@ class Occasions:
         context = ratings.columns.get("context", np.empty((len(item), 0), np.int32))
         return cls(user, item, time, context, features, fame, friends)
 
-    @cached_property
-    def timed(self) -> bool:
-        return not np.isnan(self.time).all()
+    def has(self, by: str) -> bool:
+        """False where it is quickly seen that no occasion has such a cell."""
+        if by in ("time", "context"):
+            return self._timed if by == "time" else self._situated
+        return by != "friends" or bool(self.friends.any())
 
     def owners(self, term: Term) -> Array:
         return np.zeros(len(self.item), np.int32) if term.owner == "all" else getattr(self, term.owner)
@@ -94,10 +100,18 @@ class Occasions:
             codes[:] = np.arange(values.shape[1])
         elif term.by == "time":
             periods = (self._seconds / term.seconds).astype(np.int64)
-            codes = np.where(np.isnan(self.time), -1, periods & 2**31 - 1).astype(np.int32)[:, None]
+            codes = np.where(np.isnan(self.time), -1, periods & PERIODS - 1).astype(np.int32)[:, None]
         else:
             codes = self.context if term.by == "context" else self.item[:, None]
         return Design(self.features.spans, self.item, codes.shape[1], codes.ravel(), values.ravel())
+
+    @cached_property
+    def _timed(self) -> bool:
+        return not np.isnan(self.time).all()
+
+    @cached_property
+    def _situated(self) -> bool:
+        return bool(self.context.max(initial=-1) >= 0)
 
     @cached_property
     def _seconds(self) -> Array:
@@ -113,9 +127,18 @@ class Effect:
     precision: Array  # Of each group.
     groups: Array  # For each feature, its group or -1. Empty for other terms, which are one group.
 
+    def check(self, data: Dataset) -> None:
+        by = self.term.by
+        widths = {"feature": data.items.width, "context": len(data.contexts), "item": len(data.items), "time": PERIODS}
+        sound.rows(self.table, self.term.owners(data), widths.get(by, 2), "effect")
+        sound.holds(by != "context" or data.context_columns)
+        sound.shaped(self.groups, data.items.width if by == "feature" else 0)
+        sound.codes(self.groups, len(self.precision), -1)
+        sound.shaped(self.precision, self.groups.max(initial=0) + 1)
+
     def add(self, table: Rows, occasions: Occasions, out: Array) -> None:
         """Adds it to each occasion, from a table whose rows are the occasions' owners."""
-        if self.term.by != "time" or occasions.timed:
+        if occasions.has(self.term.by):
             given = (occasions.owners(self.term), *occasions.design(self.term))
             run(add_effects, cut_evenly(len(out)), *given, table.spans, table.index, table["effect"], out)
 
@@ -140,7 +163,7 @@ class Cells:
         sort_into_cells(spans, places, *design, groups, slots, self.edges, codes, cell_spans, self.entries, self.values)
         self.codes, self.spans = codes[: self.edges[-1]], cell_spans[: self.edges[-1]]
         self.groups = groups[self.codes] if len(groups) else np.zeros(len(self.codes), np.int32)
-        self.precision = np.full(groups.max(initial=0) + 1, START["effect"], np.float32)
+        self.precision = np.full(groups.max(initial=0) + 1, EFFECT.start, np.float32)
         self.effects, self.average = np.zeros((2, len(self.codes)), np.float32)
         self.blocks = cut(sizes, 100_000)
 
@@ -149,7 +172,7 @@ class Cells:
         evidence = np.zeros((2, len(self.precision)))
         cells = (self.spans, self.entries, self.values, self.groups, self.precision)
         state = (residuals, self.effects, self.average, evidence)
-        draw_effects(self.edges[start], self.edges[stop], *cells, weights, key, rate, SWING, *state)
+        draw_effects(self.edges[start], self.edges[stop], *cells, weights, key, rate, *state)
         return evidence
 
     def fitted(self) -> Effect:

@@ -7,29 +7,30 @@ from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import whole_lanes
 from kithrec.models.bayes import priors
-from kithrec.models.bayes.calibration import Calibration
-from kithrec.models.bayes.latent import Latent, doubts_after
+from kithrec.models.bayes.calibration import MOST_VALUES, Calibration
+from kithrec.models.bayes.evidence import belief
+from kithrec.models.bayes.latent import Latent, as_design, deviations, doubts_after
 from kithrec.models.bayes.pooling import Averages, pooled
 from kithrec.models.bayes.posterior import Posterior
-from kithrec.models.bayes.problem import Problem
-from kithrec.models.bayes.sampler import Half, Sampler
+from kithrec.models.bayes.problem import Problem, row_sums
+from kithrec.models.bayes.sampler import Sampler
 from kithrec.models.bayes.schedule import Schedule
 from kithrec.progress import track
 
 CURVE_POINTS = 12
-SAMPLE = 2_000
+SAMPLE = 5_000  # Ratings that stand for all.
+PARTNERS = 10  # It takes this many to believe half of a pull.
 
 
 class Fit:
     """One run of the sampler. It starts with a few ratings held out, whose errors calibrate the predictions."""
 
     def __init__(self, data: Dataset, ratings: Rows, rank: int | None, sweeps: int | None, seed: int) -> None:
-        self.problem = problem = Problem(data, ratings)
-        self.schedule = Schedule.of(ratings, problem.raters, rank, sweeps)
-        random = np.random.default_rng(seed)
+        self.problem, random = Problem(data, ratings, seed), np.random.default_rng(seed)
+        self.schedule = Schedule.of(ratings, self.problem.raters, rank, sweeps)
         self.held = np.sort(random.choice(len(ratings.index), self.schedule.held, replace=False))
-        self.sampler = Sampler(problem, self.schedule.rank, self.held, random)
-        self.codes = problem.owners[self.held], ratings.index[self.held]
+        self.sampler = Sampler(self.problem, self.schedule.rank, self.held, random)
+        self.codes = self.problem.owners[self.held], ratings.index[self.held]
         self.held_effects = np.zeros(len(self.held), np.float32)
         self.curve: list[float] = []  # The held-out RMSE along the trial.
         self.averages: list[Averages] = []  # Of the finished stretches.
@@ -42,22 +43,22 @@ class Fit:
             self.weight, self.stretch_weight = self.weight + weight, self.stretch_weight + weight
             sampler.sweep(weight / self.weight, weight / self.stretch_weight)
             if (left := schedule.trial - 1 - sweep) >= 0:
-                effects = problem.standard[self.held] - sampler.targets[self.held]
-                self.held_effects += weight / self.weight * (effects - self.held_effects)
+                drawn = problem.standard[self.held] - sampler.targets[self.held]
+                self.held_effects += weight / self.weight * (drawn - self.held_effects)
                 if len(self.held) and left % -(-schedule.trial // CURVE_POINTS) == 0:
                     errors = np.clip(self._held_scores(), *problem.data.scale) - problem.ratings["rating"][self.held]
                     self.curve.append(float(np.sqrt(np.mean(errors**2))))
             if left == 0:
-                calibration = self._calibration()
+                scores, noise = self._held_scores(), self._held_noise()
                 sampler.release(self.held)
             if schedule.ends_stretch(sweep):
                 self._pool()
+        (users, item_pulls), (items, user_pulls) = self._latent(0), self._latent(1)
+        users.pulls, items.pulls = user_pulls, item_pulls
         effects = {name: cells.fitted() for name, cells in sampler.cells.items()}
-        opinions = problem.opinions if "friends" in effects else None
-        sides = (self._latent(side) for side in (0, 1))
-        return Posterior(
-            problem.mean, problem.spread, *sides, sampler.variance, effects, problem.fame, opinions, calibration
-        )
+        calibration = self._calibration(scores, noise, users, items)
+        signals = (problem.fame, problem.opinions if "friends" in effects else None, problem.encoder)
+        return Posterior(problem.mean, problem.spread, users, items, sampler.variance, effects, *signals, calibration)
 
     def _pool(self) -> None:
         new = [half.averages() for half in self.sampler.halves]
@@ -69,8 +70,8 @@ class Fit:
 
     def _held_scores(self) -> Array:
         def products(users: Array, items: Array) -> Array:
-            tastes, traits = users[self.codes[0]], items[self.codes[1]]
-            return np.einsum("ij,ij->i", tastes[:, :-1], traits[:, :-1]) + tastes[:, -1] + traits[:, -1]
+            design, biases = as_design(users[self.codes[0]])
+            return np.einsum("ij,ij->i", design, items[self.codes[1]]) + biases
 
         scores = products(*(half.average for half in self.sampler.halves))
         if self.averages:
@@ -78,28 +79,50 @@ class Fit:
             scores = earlier + self.stretch_weight / self.weight * (scores - earlier)
         return self.problem.mean + self.problem.spread * (scores + self.held_effects).astype(np.float64)
 
-    def _calibration(self) -> Calibration:
-        halves, variance, problem = self.sampler.halves, self.sampler.variance, self.problem
-        noise, doubts = np.ones(len(self.held)), np.zeros(len(self.held))
-        for own, other, codes in zip(halves, halves[::-1], self.codes, strict=True):
-            noise *= own.noise[codes]
-            doubts += doubts_after(own.rows.sizes[codes] - 1, self._stakes(own, other.average, 1 / own.precision))
-        deviations = problem.spread * np.sqrt(1 / noise + variance * doubts)
-        ratings = problem.ratings["rating"]
-        seen = np.append(ratings[:: 1 + len(ratings) // (10 * SAMPLE)], np.float32(problem.data.scale))
-        values = np.array([float(str(value)) for value in np.unique(seen)[:100]])
-        return Calibration.of(ratings[self.held], self._held_scores(), deviations, problem.data.scale, values)
+    def _held_noise(self) -> Array:
+        return self.sampler.users.average_noise[self.codes[0]] * self.sampler.items.average_noise[self.codes[1]]
 
-    def _stakes(self, half: Half, others: Array, variances: Array) -> Array:
-        met = others[half.rows.index[:: 1 + len(half.rows.index) // SAMPLE], :-1]
-        return (np.append(np.mean(met**2, axis=0), 1) * variances / self.sampler.variance).astype(np.float32)
+    def _calibration(self, scores: Array, noise: Array, *sides: Latent) -> Calibration:
+        """From the scores and noise precisions that the held-out ratings had at the end of the trial."""
+        problem, both = self.problem, zip(sides, self.sampler.halves, self.codes, strict=True)
+        doubts = np.sum([doubts_after(half.rows.sizes[codes] - 1, side.stakes) for side, half, codes in both], axis=0)
+        if len(noise):  # The level of noise has moved since.
+            noise = noise * np.mean(1 / noise) / np.mean(1 / self._held_noise())
+        spreads = problem.spread * deviations(noise, doubts, self.sampler.variance)
+        ratings, scale = problem.ratings["rating"], problem.data.scale
+        seen = np.unique(np.append(ratings[:: 1 + len(ratings) // SAMPLE], np.array(scale, np.float32)))
+        values = [float(str(value)) for value in seen] if len(seen) <= MOST_VALUES else []
+        sure = belief(problem.bias_evidence(), problem.standard[self.held], (scores - problem.mean) / problem.spread)
+        return Calibration.of(ratings[self.held], scores, spreads, problem.mean, sure, scale, values)
 
-    def _latent(self, side: int) -> Latent:
-        half, own, problem = self.sampler.halves[side], self.averages[side], self.problem
-        counts, stakes = half.rows.sizes, self._stakes(half, self.averages[1 - side].vectors, own.variances)
-        cold = priors.cold_map(problem.columns[side], problem.groups[side], own.vectors, counts)
+    def _latent(self, side: int) -> tuple[Latent, Array]:
+        """One side, without its pulls, and the pulls of the other."""
+        half, own, inputs = self.sampler.halves[side], self.averages[side], self.problem.inputs[side]
+        counts, met = half.rows.sizes, half.rows.index[:: 1 + len(half.rows.index) // SAMPLE]
+        # What a variance of 1 in each dimension adds to a prediction's, over the noise's.
+        leverage = np.mean(as_design(self.averages[1 - side].vectors[met])[0] ** 2, axis=0) / self.sampler.variance
+        cold = priors.cold_map(self.problem.columns[side], self.problem.groups[side], own.vectors, counts)
+        surprises = own.vectors - sum(priors.mapped(cold, inputs).values())
+        shares, stakes = priors.newcomer_shares(counts), (leverage * own.variances).astype(np.float32)
+        stranger = float(np.average(surprises**2 @ leverage + doubts_after(counts, stakes), weights=shares))
         precision = (1 / np.clip(own.variances, 1e-6, 1e2)).astype(np.float32)
-        latent = Latent(own.vectors, half.noise, doubts_after(counts, stakes), precision, stakes, own.maps, cold)
+        columns = half.average_noise, doubts_after(counts, stakes, stranger), np.empty(0, np.float32)
+        latent = Latent(own.vectors, *columns, precision, stakes, stranger, own.maps, cold)
+        pulls = self._pulls(1 - side, surprises, (shares / np.maximum(counts, 1)).astype(np.float32)[:, None])
         unrated = np.flatnonzero(counts == 0)
-        own.vectors[unrated] = latent.centres(problem.inputs(side, unrated))
-        return latent
+        own.vectors[unrated] = latent.centres({name: rows.select(unrated) for name, rows in inputs.items()})
+        return latent, pulls
+
+    def _pulls(self, side: int, surprises: Array, shares: Array) -> Array:
+        """How much better each row's partners suit it than their features and links alone would say.
+
+        People choose what they rate, so the next stranger that it meets will suit it about that much better too.
+        """
+        rows = self.sampler.halves[side].rows
+        rows = rows.only(value=np.ones(len(rows.index), np.float32))
+        sums = rows.times("value", surprises * shares)
+        given = shares[:, 0].take(rows.index)
+        total, squares = row_sums(rows, given), row_sums(rows, given**2)
+        gains = np.einsum("ij,ij->i", as_design(self.averages[side].vectors)[0], sums)
+        # total² / squares is the effective number of partners.
+        return gains * total / (total**2 + PARTNERS * squares + np.float32(1e-9))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
@@ -63,6 +64,10 @@ class Opinions:
         self.totals[changes.movable] = _totals(
             raters.owners(), raters["rating"] - self.levels[raters.index], len(raters)
         )
+
+    def check(self, data: Dataset) -> None:
+        sound.shaped(self.levels, len(data.users))
+        sound.shaped(self.totals, len(data.items), 2)
 
     def _levels(self, ratings: Rows) -> Array:
         sums = np.bincount(ratings.owners(), ratings["rating"] - np.float64(self.mean), len(ratings))

@@ -4,16 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import grown
 from kithrec.data.rows import Rows
 from kithrec.kernels import gibbs
 from kithrec.kernels.jit import Array
+from kithrec.kernels.lanes import LANES
 from kithrec.kernels.solver import solve_rows
 from kithrec.models.bayes.effects import Cells
-from kithrec.models.bayes.priors import Inputs, mapped
-from kithrec.models.bayes.sampler import NOISE_SHAPE
+from kithrec.models.bayes.priors import LINKS, Inputs, mapped
+from kithrec.models.bayes.sampler import USER_SHAPE
 
-ROUNDS = 6
+ROUNDS = 4
+UNDERSTATED = 3.0
+LEAST_DOUBT = 0.5  # A noise that was learned to be small is the least to be trusted.
 
 
 @dataclass
@@ -22,9 +26,11 @@ class Latent:
 
     vectors: Array
     noise: Array  # A rating's precision is its user's times its item's.
-    doubts: Array  # The variance that each vector adds to a prediction.
+    doubts: Array  # The variance that each vector adds to a prediction, over the noise's.
+    pulls: Array  # What each adds to a rating whose other end has no history.
     precision: Array  # Of a vector around its centre.
     stakes: Array  # What each dimension's prior variance adds to a prediction, over the noise's variance.
+    stranger: float  # The doubt about a row with no ratings.
     warm: dict[str, Array]  # For each input, the map to the centre of a row that has a history.
     cold: dict[str, Array]  # The same for one that has none.
 
@@ -36,11 +42,24 @@ class Latent:
                 centres[rows] = sum(mapped(weights, {name: inputs[name].select(rows) for name in weights}).values())
         return centres
 
+    def doubts_after(self, counts: Array) -> Array:
+        return doubts_after(counts, self.stakes, self.stranger)
+
+    def check(self, count: int, width: int, groups: dict[str, Array]) -> None:
+        sound.holds(width % LANES == 0 and "constant" in self.cold)
+        sound.shaped(self.vectors, count, width)
+        for column in (self.noise, self.doubts, self.pulls):
+            sound.shaped(column, count)
+        for column in (self.precision, self.stakes):
+            sound.shaped(column, width)
+        for name, weights in (*self.warm.items(), *self.cold.items()):
+            sound.shaped(weights, count if name in LINKS else len(groups[name]), width)
+
     def grow(self, count: int, others: int) -> None:
         self.vectors, self.doubts = grown(self.vectors, count), grown(self.doubts, count)
-        self.noise = grown(self.noise, count, 1)
+        self.noise, self.pulls = grown(self.noise, count, 1), grown(self.pulls, count)
         for weights in (self.warm, self.cold):
-            for name, length in {"met": others, "trusts": count, "trusters": count}.items():
+            for name, length in ({"met": others} | dict.fromkeys(LINKS, count)).items():
                 if name in weights:
                     weights[name] = grown(weights[name], length)
 
@@ -51,10 +70,20 @@ class Latent:
                 weights[name][users] = 0
 
 
-def doubts_after(counts: Array, stakes: Array) -> Array:
-    """The variance that is left after this many ratings, over the noise's, taking each dimension alone."""
+def doubts_after(counts: Array, stakes: Array, stranger: float | None = None) -> Array:
+    """The variance that is left after this many ratings, over the noise's."""
     distinct, places = np.unique(counts, return_inverse=True)
-    return (stakes / (1 + distinct[:, None] * stakes)).sum(axis=1, dtype=np.float32)[places]
+    left = stakes / (1 + distinct[:, None] * stakes)
+    # That takes each dimension alone and the effects as known, which understates it ever more as ratings come in.
+    doubts = (left * (UNDERSTATED - (UNDERSTATED - 1) / (1 + distinct[:, None] * stakes))).sum(axis=1, dtype=np.float32)
+    if stranger is not None:
+        doubts[distinct == 0] = stranger
+    return doubts[places]
+
+
+def deviations(noise: Array, doubts: Array, variance: float) -> Array:
+    """The standard deviations of ratings around their predictions."""
+    return np.sqrt(1 / noise + variance * (doubts + LEAST_DOUBT))
 
 
 def as_design(vectors: Array) -> tuple[Array, Array]:
@@ -82,5 +111,5 @@ def solved(
             each.draw(0, count, weights, residuals, 0, 1.0)
         targets = products + residuals
         if variance:
-            gibbs.draw_noise(0, count, spans, residuals, counted, NOISE_SHAPE, variance, 0, noise, weights)
+            gibbs.draw_noise(0, count, spans, residuals, counted, USER_SHAPE, variance, 0, noise, weights)
     return vectors, noise

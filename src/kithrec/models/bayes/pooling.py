@@ -24,9 +24,7 @@ class Averages:
 
 def pooled(old: list[Averages], new: list[Averages], share: float, counts: list[Array], rank: int) -> list[Averages]:
     """Users and items whose product is the nearest of this rank to (1 − share) × old + share × new."""
-    scales = np.concatenate(
-        [np.full(len(each[0].variances) - 1, part**0.5) for each, part in ((old, 1 - share), (new, share))]
-    )
+    scales = np.repeat(np.sqrt([1 - share, share]), [len(each[0].variances) - 1 for each in (old, new)])
     roots = []
     for before, after, count in zip(old, new, counts, strict=True):
         weights = np.sqrt(count) / np.sqrt(count).sum()

@@ -5,17 +5,19 @@ from typing import ClassVar
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
+from kithrec.models.autoencoder import Encoder
 from kithrec.models.bayes.calibration import Calibration
 from kithrec.models.bayes.effects import Cells, Effect, Occasions
 from kithrec.models.bayes.fame import Fame
 from kithrec.models.bayes.friends import NO_SIGNALS, Opinions, heard
-from kithrec.models.bayes.latent import Latent, as_design, doubts_after, solved
-from kithrec.models.bayes.priors import distinct, item_inputs, user_inputs
+from kithrec.models.bayes.latent import Latent, as_design, deviations, solved
+from kithrec.models.bayes.priors import distinct, input_groups, item_inputs, user_inputs
 from kithrec.models.bayes.problem import standardised
 from kithrec.models.bayes.reasons import reasons_for
 from kithrec.models.factors import damped_cosines
@@ -32,12 +34,14 @@ class Tastes:
     noise: Array
     doubts: Array
     tables: dict[str, Rows]  # Their own effects.
+    rows: Array  # Each one's row in those.
 
     def effects(self, name: str, place: int, width: int) -> Array:
         """One person's effects of one term, for every code."""
         effects = np.zeros(width, np.float32)
         if (table := self.tables.get(name)) is not None:
-            effects[table.index[table.span(place)]] = table["effect"][table.span(place)]
+            own = table.span(self.rows[place])
+            effects[table.index[own]] = table["effect"][own]
         return effects
 
 
@@ -53,22 +57,22 @@ class Posterior(Scorer):
     effects: dict[str, Effect]
     fame: Fame
     opinions: Opinions | None
+    encoder: Encoder | None
     calibration: Calibration
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
         return self._scores(data, people, self.tastes(data, people), pairs)
 
-    def expected(self, data: Dataset, people: People, pairs: Pairs) -> Array:
-        """The mean of `predict`, without the work of an interval."""
-        return self.calibration.means(self.score(data, people, pairs), data.scale)
-
     def predict(self, data: Dataset, people: People, pairs: Pairs) -> dict[str, Array]:
+        """A level of 0 asks for no interval."""
         tastes = self.tastes(data, people)
-        means = self.calibration.means(self._scores(data, people, tastes, pairs), data.scale)
-        doubts = tastes.doubts[pairs.person] + rows_of(self.items.doubts, pairs.item, self.items.stakes.sum())
+        means = self._means(data, people, tastes, pairs)
+        if not pairs.level:
+            return {"prediction": means}
+        doubts = tastes.doubts[pairs.person] + rows_of(self.items.doubts, pairs.item, self.items.stranger)
         noise = tastes.noise[pairs.person] * rows_of(self.items.noise, pairs.item, 1)
-        deviations = self.spread * np.sqrt(1 / noise + self.variance * doubts)
-        return self.calibration.around(means, deviations, data.scale, pairs.level, pairs.median)
+        spreads = self.spread * deviations(noise, doubts, self.variance)
+        return self.calibration.around(means, spreads, data.scale, pairs.level, pairs.median)
 
     def score_all(self, data: Dataset, people: People, request: Request) -> Array:
         """Without a context, most items' scores are two products. Only those that have more are scored as pairs."""
@@ -88,7 +92,7 @@ class Posterior(Scorer):
             met = data.history.only().select(links.index).packed()
             special[links.owners()[met.owners()], met.index] = True
         if "user × item" in self.effects:
-            met = tastes.tables["user × item"].packed()
+            met = tastes.tables["user × item"].only().select(tastes.rows).packed()
             special[met.owners(), met.index] = True
         person, item = np.divmod(np.flatnonzero(special), len(data.items))
         table[person, item] = self._scores(data, people, tastes, Pairs.of(person, item, request.context))
@@ -115,7 +119,7 @@ class Posterior(Scorer):
         self.users.grow(len(data.users), len(data.items))
         self.items.grow(len(data.items), len(data.users))
         for effect in self.effects.values():
-            effect.table.grow({"user": len(data.users), "item": len(data.items), "all": 1}[effect.term.owner])
+            effect.table.grow(effect.term.owners(data))
         self.fame.set(items, ratings_in(data.raters.only("rating").select(items)).sizes)
         if self.opinions:
             self.opinions.fold_in(data, changes)
@@ -128,50 +132,69 @@ class Posterior(Scorer):
         if len(items):
             self._fold_in_items(data, items)
 
+    def check(self, data: Dataset) -> None:
+        self.calibration.check()
+        for effect in self.effects.values():
+            effect.check(data)
+        if self.opinions:
+            self.opinions.check(data)
+        sound.holds(self.opinions or all(effect.term.by != "friends" for effect in self.effects.values()))
+        if self.encoder:
+            self.encoder.check(data.users.width)
+        sound.shaped(self.fame.items, len(data.items))
+        counts = len(data.users), len(data.items)
+        for latent, count, groups in zip(
+            (self.users, self.items), counts, input_groups(data, self.encoder), strict=True
+        ):
+            latent.check(count, self.users.vectors.shape[1], groups)
+
     def tastes(self, data: Dataset, people: People) -> Tastes:
         """Known users are looked up, and visitors are solved on the spot."""
-        codes = people.codes
-        tables = {name: self.effects[name].table.select(codes) for name in self._owned_by("user")}
-        tastes = Tastes(
-            *(rows_of(each, codes) for each in (self.users.vectors, self.users.noise, self.users.doubts)), tables
-        )
-        if len(visitors := np.flatnonzero(codes < 0)):
-            own = self._solve_people(data, people.select(visitors))
-            tastes.vectors[visitors], tastes.noise[visitors], tastes.doubts[visitors] = (
-                own.vectors,
-                own.noise,
-                own.doubts,
-            )
+        codes, users = people.codes.astype(np.int32, copy=False), self.users
+        tables = {name: effect.table for name, effect in self.effects.items() if effect.term.owner == "user"}
+        tastes = Tastes(users.vectors[codes], users.noise[codes], users.doubts[codes], tables, codes)
+        if len(visitors := np.nonzero(codes < 0)[0]):
+            own, tastes.rows = self._solve_people(data, people.select(visitors)), np.arange(len(codes), dtype=np.int32)
+            tastes.vectors[visitors], tastes.noise[visitors] = own.vectors, own.noise
+            tastes.doubts[visitors] = own.doubts
             for name, table in own.tables.items():
+                tables[name] = tables[name].select(codes)
                 if len(table.index):
                     tables[name] = tables[name].packed()
                     tables[name].replace(visitors, table)
         return tastes
 
-    def occasions(self, data: Dataset, people: People, pairs: Pairs) -> Occasions:
+    def occasions(self, data: Dataset, people: People, tastes: Tastes, pairs: Pairs) -> Occasions:
         signals = self.opinions.signals(data, people.trusts, pairs.person, pairs.item) if self.opinions else NO_SIGNALS
-        return Occasions(
-            pairs.person, pairs.item, pairs.time, pairs.context, data.items.features, self.fame[pairs.item], signals
-        )
+        about_items = data.items.features, self.fame[pairs.item], signals
+        return Occasions(tastes.rows[pairs.person], pairs.item, pairs.time, pairs.context, *about_items)
+
+    def _means(self, data: Dataset, people: People, tastes: Tastes, pairs: Pairs) -> Array:
+        """A rating is of something that its user chose. Where one end is a stranger, that choice is news."""
+        scores = self._scores(data, people, tastes, pairs)
+        if not (known := people.history.sizes > 0).all():
+            scores += np.where(known[pairs.person], 0, self.spread * rows_of(self.items.pulls, pairs.item))
+        if not (known := data.raters.select(pairs.item).sizes > 0).all():
+            scores += np.where(known, 0, self.spread * rows_of(self.users.pulls, people.codes)[pairs.person])
+        return self.calibration.means(scores, data.scale)
 
     def _scores(self, data: Dataset, people: People, tastes: Tastes, pairs: Pairs) -> Array:
         design, biases = as_design(tastes.vectors)
         scores = biases[pairs.person]
         for start in range(0, len(scores), BATCH):
             part = slice(start, start + BATCH)
-            vectors = rows_of(self.items.vectors, pairs.item[part], self.items.cold["constant"])
+            vectors = self.items.vectors.take(pairs.item[part], 0)
+            vectors[pairs.item[part] < 0] = self.items.cold["constant"]
             scores[part] += np.einsum("ij,ij->i", design[pairs.person[part]], vectors)
-        occasions = self.occasions(data, people, pairs)
+        occasions = self.occasions(data, people, tastes, pairs)
         for name, effect in self.effects.items():
             effect.add(tastes.tables.get(name, effect.table), occasions, scores)
         return np.float32(self.mean) + np.float32(self.spread) * scores
 
-    def _owned_by(self, owner: str) -> list[str]:
-        return [name for name, effect in self.effects.items() if effect.term.owner == owner]
-
     def _fold_in_users(self, data: Dataset, users: Array) -> None:
         people = People.of(data, users)
-        self.items.erase(("met",), users[people.history.sizes == 0])
+        self.items.erase(("met",), idle := users[people.history.sizes == 0])
+        self.users.pulls[idle] = 0
         self.users.erase(("trusts",), users[people.trusters.sizes == 0])
         self.users.erase(("trusters",), users[people.trusts.sizes == 0])
         tastes = self._solve_people(data, people)
@@ -181,14 +204,19 @@ class Posterior(Scorer):
             self.effects[name].table.replace(users, table)
 
     def _solve_people(self, data: Dataset, people: People) -> Tastes:
-        ratings = ratings_in(people.history)
+        history = people.history.packed()
+        ratings, centres = ratings_in(history), self.users.centres(user_inputs(people, distinct(history), self.encoder))
+        doubts, places = self.users.doubts_after(ratings.sizes), np.arange(len(people), dtype=np.int32)
+        if not len(ratings.index):
+            blank = Rows.empty(len(people), effect=np.float32)
+            tables = {name: blank for name, effect in self.effects.items() if effect.term.owner == "user"}
+            return Tastes(centres, np.full(len(people), 1 / self.variance, np.float32), doubts, tables, places)
         occasions = self._rated(data, ratings, people.trusts, ratings.owners(), ratings.index)
         targets, cells = self._left_for("user", ratings, occasions)
-        centres = self.users.centres(user_inputs(people, distinct(people.history)))
         problem = (ratings, targets, self.items.vectors[ratings.index], centres, self.users.precision)
         vectors, noise = solved(*problem, list(cells.values()), self.items.noise[ratings.index], self.variance)
         tables = {name: each.fitted().table for name, each in cells.items()}
-        return Tastes(vectors, noise, doubts_after(ratings.sizes, self.users.stakes), tables)
+        return Tastes(vectors, noise, doubts, tables, places)
 
     def _fold_in_items(self, data: Dataset, items: Array) -> None:
         raters = data.raters.select(items)
@@ -198,7 +226,7 @@ class Posterior(Scorer):
         centres = self.items.centres(item_inputs(data.items.features.select(items), distinct(raters)))
         problem = (ratings, targets, self.users.vectors[ratings.index], centres, self.items.precision)
         self.items.vectors[items], _ = solved(*problem, list(cells.values()), self.users.noise[ratings.index])
-        self.items.doubts[items] = doubts_after(ratings.sizes, self.items.stakes)
+        self.items.doubts[items] = self.items.doubts_after(ratings.sizes)
         for name, each in cells.items():
             self.effects[name].table.replace(items, each.fitted().table)
 

@@ -11,12 +11,14 @@ from kithrec.data.side import Side
 from kithrec.kernels.gibbs import draw_map, subtract_strip
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import LANES, aligned_zeros
-from kithrec.models.bayes.evidence import START, SWING, learned_precision
+from kithrec.models.autoencoder import Encoder
+from kithrec.models.bayes.evidence import MAP
 from kithrec.models.scorer import People
 
 Inputs: TypeAlias = dict[str, Rows]  # Each has a row for each user or item, with a "value".
 
 FROM_HISTORY = ("met", "activity")  # The inputs that are unknown, and not empty, for a row with no history.
+LINKS = ("trusts", "trusters")
 OCTAVES = 32
 COLD_ROUNDS = 8
 NEW_SHARE = 0.05  # Of coming ratings, those that go to newcomers.
@@ -32,9 +34,10 @@ def distinct(history: Rows) -> Rows:
     return Rows(spans_of(np.bincount(keys >> 32, minlength=len(rows))), (keys & 0xFFFFFFFF).astype(np.int32))
 
 
-def user_inputs(people: People, met: Rows) -> Inputs:
+def user_inputs(people: People, met: Rows, encoder: Encoder | None) -> Inputs:
+    features = encoder.extended(people.features) if encoder else people.features
     links = {"trusts": people.trusts.packed(), "trusters": people.trusters.packed()}
-    return item_inputs(people.features, met) | {name: _as_set(rows, rows["weight"]) for name, rows in links.items()}
+    return item_inputs(features, met) | {name: _as_set(rows, rows["weight"]) for name, rows in links.items()}
 
 
 def item_inputs(features: Rows, met: Rows) -> Inputs:
@@ -65,12 +68,18 @@ def feature_groups(side: Side) -> Array:
     return np.unique(columns, return_inverse=True)[1][side.feature_groups].astype(np.int32)
 
 
-def input_groups(data: Dataset, side: Side) -> dict[str, Array]:
-    """For each input, the group of each of its columns."""
-    others = data.items if side is data.users else data.users
-    widths = {"constant": 1, "activity": OCTAVES + 1, "met": len(others)}
-    widths |= dict.fromkeys(("trusts", "trusters") if side is data.users and len(data.trusts.index) else (), len(side))
-    return {name: np.zeros(width, np.int32) for name, width in widths.items()} | {"features": feature_groups(side)}
+def input_groups(data: Dataset, encoder: Encoder | None) -> list[dict[str, Array]]:
+    """For the users and the items: each input, and the group of each of its columns."""
+    sides = []
+    for side, others in ((data.users, data.items), (data.items, data.users)):
+        widths = {"constant": 1, "activity": OCTAVES + 1, "met": len(others)}
+        features = feature_groups(side)
+        if side is data.users:
+            widths |= dict.fromkeys(LINKS if len(data.trusts.index) else (), len(side))
+            if encoder:
+                features = np.pad(features, (0, len(encoder.centre)), constant_values=features.max() + 1)
+        sides.append({name: np.zeros(width, np.int32) for name, width in widths.items()} | {"features": features})
+    return sides
 
 
 class _Weights:
@@ -80,7 +89,7 @@ class _Weights:
         # A column that only one row has is just more noise for that row.
         self.count, self.kept = len(columns), np.flatnonzero(columns.sizes > 1)
         self.design = columns.spans[self.kept], columns.index, columns["value"], groups[self.kept]
-        self.precision = np.full((strips, groups.max(initial=0) + 1, LANES), START["map"], np.float32)
+        self.precision = np.full((strips, groups.max(initial=0) + 1, LANES), MAP.start, np.float32)
         self.draws, self.average = np.zeros((2, strips, len(self.kept), LANES), np.float32)
 
     def fitted(self) -> Array:
@@ -95,20 +104,18 @@ class Regression:
     def __init__(self, columns: Inputs, groups: dict[str, Array], count: int, width: int) -> None:
         """`columns` are the inputs of `count` rows, transposed."""
         self.parts = {name: _Weights(rows, groups[name], width // LANES) for name, rows in columns.items()}
-        self.parts["constant"].precision[:] = 1  # All but free, and it stays so.
         self.errors = [aligned_zeros(count, LANES) for _ in range(width // LANES)]
 
     def draw(self, strip: int, vectors: Array, centres: Array, noise: Array, key: int, rate: float) -> None:
         """Draws one strip of the map, and moves the centres with it."""
         first, errors = strip * LANES, self.errors[strip]
         subtract_strip(vectors, first, centres, first, errors, 0)
-        for place, (name, part) in enumerate(self.parts.items(), 1):
+        for place, part in enumerate(self.parts.values(), 1):
             if len(part.kept):
                 precision, evidence = part.precision[strip], np.zeros((2, *part.precision.shape[1:]), np.float32)
-                moves = (noise[None, first : first + LANES], key * place % 2**63, rate, SWING)
+                moves = (noise[None, first : first + LANES], key * place % 2**63, rate)
                 draw_map(*part.design, precision, *moves, errors, part.draws[strip], part.average[strip], *evidence)
-                if name != "constant":
-                    precision[:] = learned_precision(*evidence, "map")
+                precision[:] = MAP.learned(*evidence)
         subtract_strip(vectors, first, errors, 0, centres, first)
 
     def fitted(self) -> dict[str, Array]:

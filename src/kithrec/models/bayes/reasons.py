@@ -24,7 +24,7 @@ def reasons_for(model: "Posterior", data: Dataset, person: People, item: int, re
     direction = spread * np.array([*traits, 0])
 
     # A taste is its centre, which is a sum over inputs, plus what the person's own ratings say.
-    inputs = user_inputs(person, distinct(person.history))
+    inputs = user_inputs(person, distinct(person.history), model.encoder)
     maps = model.users.warm if person.history.sizes[0] else model.users.cold
     parts = {name: float(part[0] @ direction) for name, part in mapped(maps, inputs).items()}
     common = parts["constant"] + parts.get("activity", 0)
@@ -49,7 +49,7 @@ def reasons_for(model: "Posterior", data: Dataset, person: People, item: int, re
 def _effects(
     model: "Posterior", data: Dataset, person: People, tastes: "Tastes", item: int, request: Request
 ) -> list[Reason]:
-    occasions = model.occasions(data, person, Pairs.of(np.zeros(1), np.array([item]), request.context))
+    occasions = model.occasions(data, person, tastes, Pairs.of(np.zeros(1), np.array([item]), request.context))
     parts = dict.fromkeys(("feature", "context", "item", "fame", "friends", "time"), 0.0)
     for name, effect in model.effects.items():
         part = np.zeros(1, np.float32)

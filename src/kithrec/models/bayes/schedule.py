@@ -6,11 +6,11 @@ import numpy as np
 
 from kithrec.data.rows import Rows
 
-POWER = 1.0
-BURN = 0.1
+FEWEST_SWEEPS, MOST_SWEEPS = 30, 200
+VISITS = 200_000_000  # Ratings × sweeps. With more ratings the posterior is narrower, and needs fewer sweeps.
+BURN_IN = 0.1
 ROWS_A_SWEEP = 50  # A stretch lasts one sweep for this many rows on the smaller side.
-SHORTEST = 2
-MOST_HELD = 30_000
+FEWEST_HELD, MOST_HELD = 1_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -23,22 +23,22 @@ class Schedule:
 
     @classmethod
     def of(cls, ratings: Rows, raters: Rows, rank: int | None, sweeps: int | None) -> "Schedule":
-        count, users, items = len(ratings.index), np.count_nonzero(ratings.sizes), np.count_nonzero(raters.sizes)
+        count, users, items = len(ratings.index), *(int(np.count_nonzero(rows.sizes)) for rows in (ratings, raters))
         if rank is None:
             density = count / (users + items)
             rank = 7 if density < 6 or min(users, items) < 300 else 15 if density < 50 else 31
-        sweeps = sweeps or 200
+        sweeps = sweeps or min(max(VISITS // count, FEWEST_SWEEPS), MOST_SWEEPS)
         trial = max(sweeps // 3, min(sweeps - 2, 12), 1)
-        held = min(count // 10, max(int(min(count / 10, MOST_HELD) * min(sweeps / 100, 1)), 1_000))
-        return cls(rank, sweeps, max(min(users, items) // ROWS_A_SWEEP, SHORTEST), trial, held)
+        # A short run has little time left to learn from what it held out, so it holds out less.
+        held = max(min(count // 10, MOST_HELD) * min(sweeps, 100) // 100, min(count // 10, FEWEST_HELD))
+        return cls(rank, sweeps, max(min(users, items) // ROWS_A_SWEEP, 2), trial, held)
 
     def weight(self, sweep: int) -> float:
-        """Later sweeps weigh more in the averages, and the first few next to nothing."""
-        late = sweep + 1 - int(BURN * self.sweeps)
-        return late**POWER if late > 0 else 1e-3 * 4.0 ** max(late, -100)
+        """Later sweeps weigh more in the averages, and those of the burn-in next to nothing."""
+        late = sweep + 1 - int(BURN_IN * self.sweeps)
+        return late if late > 0 else 1e-3 * 4.0 ** max(late, -100)
 
     def ends_stretch(self, sweep: int) -> bool:
-        """Stretches are counted back from the end, and the burn-in belongs to the first."""
-        return (self.sweeps - 1 - sweep) % self.stretch == 0 and (
-            sweep >= 2 * BURN * self.sweeps or sweep == self.sweeps - 1
-        )
+        """Stretches are counted back from the end, and the first reaches well past the burn-in."""
+        left = self.sweeps - 1 - sweep
+        return left == 0 or (left % self.stretch == 0 and sweep >= 2 * BURN_IN * self.sweeps)

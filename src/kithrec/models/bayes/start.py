@@ -4,7 +4,7 @@ import numpy as np
 
 from kithrec.data.rows import Rows, taken
 from kithrec.kernels.jit import Array
-from kithrec.models.bayes.problem import Problem
+from kithrec.models.bayes.problem import Problem, row_sums
 
 ROUNDS = 4
 SHRINKAGE = 5
@@ -35,6 +35,4 @@ def first_users(problem: Problem, counted: Array, width: int, random: np.random.
 
 
 def _means(rows: Rows, values: Array) -> Array:
-    sums, filled = np.zeros(len(rows), np.float32), rows.sizes > 0
-    sums[filled] = np.add.reduceat(values, rows.spans[filled, 0])
-    return sums / (rows.sizes + SHRINKAGE).astype(np.float32)
+    return row_sums(rows, values) / (rows.sizes + SHRINKAGE).astype(np.float32)
