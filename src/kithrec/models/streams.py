@@ -53,6 +53,11 @@ class Pairing:
         firsts = np.flatnonzero(first)
         return cls(rows, Rows(spans_of(np.bincount(owners[firsts], minlength=len(rows))), rows.index[firsts]), firsts)
 
+    @property
+    def lengths(self) -> Array:
+        """How many rows each pair has."""
+        return np.diff(self.firsts, append=len(self.rows.index))
+
     def total(self, values: Array, how: np.ufunc = np.add) -> Array:
         """One value for each pair, from one for each row."""
         return values if len(values) == len(self.firsts) else how.reduceat(values, self.firsts)

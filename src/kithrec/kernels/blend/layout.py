@@ -1,35 +1,36 @@
 """The columns and the bundles of arrays that the blend's kernels share."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-import numba
+from kithrec.kernels.jit import Array
 
-from kithrec.kernels.jit import OPTIONS, Array, F
-
-# The signals of a person and an item. The first sixteen are sums over peers, and the last eight of those fade with age.
-KIN, KIN_CLOSE, KIN_RARE, FRIENDS, FOLLOWERS, FRIENDS_ALIKE, FRIENDS_CLOSE, CIRCLE = range(8)
-KIN_OF_LATE, CIRCLE_ALIKE, FRIENDS_SPARING, KIN_LATELY, FRIENDS_LATELY, FRIENDS_NOW, CIRCLE_LATELY, KIN_NOW = range(
-    8, 16
-)
-EASE, EASE_OF_LATE, DISLIKED, ALS, ALS_FRIENDS, ALS_ATTRIBUTES, CONTENT, CONTENT_LIFT = range(16, 24)
-CONTENT_OF_LATE, CONTEXT_ITEM, CONTEXT_FEATURES, FANS, QUALITY, TREND_SLOW, TREND, TREND_FAST = range(24, 32)
-CROWD, CONVERSION, LOYALTY, ITEM_AGE, NICHE, LIGHT_FANS, CONTENT_MATCH, SPARE = range(32, 40)
-ACTIVITY, TRUSTING, TRUSTED, MAINSTREAM, ABSENCE, KIN_BEST, SPARE2, ONE = range(40, 48)
-HABITS = 48  # Eight columns on what the person did with this very item.
-PEER_SIGNALS, SIGNALS = 16, 56
+# The signals of a person and an item, which docs/ensemble.md describes. The first sixteen are sums over peers.
+KIN, KIN_CLOSE, KIN_RARE, KIN_OF_LATE, KIN_TASTE, FRIENDS, FRIENDS_ALIKE, FRIENDS_TASTE = range(8)
+FRIENDS_CLOSE, FRIENDS_SPARING, CIRCLE, CIRCLE_ALIKE = range(8, 12)
+KIN_LATELY, FRIENDS_LATELY, FRIENDS_NOW, CIRCLE_LATELY = range(12, 16)
+EASE, EASE_OF_LATE, DISLIKED, ALS, ALS_FRIENDS, ALS_ATTRIBUTES, ALS_COSINE, NEAREST = range(16, 24)
+CONTENT, CONTENT_LIFT, CONTENT_OF_LATE, CONTENT_MATCH, CONTEXT_ITEM, CONTEXT_FEATURES = range(24, 30)
+FANS, LIGHT_FANS, CROWD, QUALITY, CONVERSION, LOYALTY = range(30, 36)
+TREND_SLOW, TREND, TREND_FAST, ITEM_AGE, FEATURE_TREND = range(36, 41)
+ACTIVITY, TRUSTING, TRUSTED, MAINSTREAM, ABSENCE, KIN_BEST, ONE = range(41, 48)  # Of the person alone.
+VISITS_SLOW, VISITS, VISITS_FAST, LESSER, LESSER_SINCE, LIKED_EVER, LIKED, VISITS_EVER = range(48, 56)  # Their habits.
+PEER_SIGNALS, HABITS, SIGNALS = 16, 48, 56
 
 # What is summed for each item over the people who met it.
 T_PEOPLE, T_FANS, T_STRENGTH, T_LIKED, T_REPEATED, T_ACTIVITY, T_LIGHT, T_TIME, T_TRENDS = range(9)
+F_WEIGHT, F_USUAL, F_TOTAL, F_RISE = range(4)  # A feature's weight, and its mean, total and rise among likes.
 TREND_RATES = (0.25, 1.0, 4.0)  # Half-lives in each unit of time.
+TALLIES = T_TRENDS + len(TREND_RATES)
 
 # How much of a long row is read.
 MOST_SEEDS = 256  # Of the person's own items.
+MOST_ANCHORS = 32  # Those of them that each candidate is compared with.
 MOST_RATERS = 8192  # Over all of those items.
 MOST_LINKS = 128
 MOST_SECOND_LINKS = 48
 MOST_PEER_ITEMS = 256
 PEERS = 96  # From each way of finding them.
-PEER_WAYS = 4
+BY_OVERLAP, BY_RARITY, BY_LINK, BY_WALK, PEER_WAYS = range(5)
 QUOTA = 48  # Candidates from each way of finding them.
 MOST_CANDIDATES = 1024
 HIDDEN = 32
@@ -44,7 +45,7 @@ class Ragged(NamedTuple):
 class Crowd(NamedTuple):
     """What everybody did. Times are in units of the model's own, and `now` is in the same."""
 
-    tastes: Ragged  # By user, strongest first.
+    tastes: Ragged  # By user, in the order of `tastes_of`.
     times: Array  # Of each taste.
     raters: Ragged  # By item. The values are ratings, or there are none.
     trusts: Ragged
@@ -61,10 +62,10 @@ class Catalogue(NamedTuple):
     head: Array  # The most liked items, which have vectors. The first of them also have a row of `ease`.
     places: Array
     vectors: Array
-    ease: Array
-    leaders: Array  # Candidates for everybody.
+    ease: Ragged
+    leaders: Array  # Candidates for everybody, or −1.
     features: Ragged
-    feature_facts: Array  # Each feature's weight, its mean among likes, and its total among likes.
+    facts: Array  # Of each feature.
     showcases: Ragged  # The most liked items of each feature, and then of each context value.
     arrivals: Ragged  # The new items of each feature.
     item_contexts: Ragged  # Likes by item and context value.
@@ -77,8 +78,8 @@ class Catalogue(NamedTuple):
 class Persons(NamedTuple):
     """Those being served."""
 
-    tastes: Ragged  # Strongest first.
-    ages: Array
+    tastes: Ragged
+    times: Array
     seen: Array
     habits: Array  # Eight columns for each taste, or no rows.
     trusts: Ragged
@@ -117,6 +118,7 @@ class Scratch(NamedTuple):
     profiled: Array
     head_scores: Array
     queries: Array
+    anchors: Array
     peer_heaps: Array
     peer_keys: Array
     heaps: Array
@@ -131,8 +133,11 @@ class Scratch(NamedTuple):
     counts: Array  # How much of the tables is in use.
 
 
-USERS, ITEMS, FEATURES, CANDIDATES, STANDING = range(5)
+USERS, ITEMS, FEATURES, CANDIDATES, STANDING = range(5)  # The counts. The last is `listed` of the item asked.
 SHORTLISTED, LIFTED = 1, 2
+Q_OWN, Q_FRIENDS, Q_ATTRIBUTES, Q_ALL = range(4)  # The queries.
+P_SHARE, P_OF_LATE, P_LIFT, P_MET = range(4)  # The profile, for each feature.
+LIKES, LATE_LIKES = SIGNALS, SIGNALS + 1  # What `person` holds behind its signals.
 
 
 class Samples(NamedTuple):
@@ -143,8 +148,3 @@ class Samples(NamedTuple):
     seen: Array
     signals: Array
     best: Array
-
-
-def step(function: F) -> F:
-    """A stage that only kernels call. It allocates nothing, so it need not count references to its many arrays."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, _nrt=False, **OPTIONS)(function))

@@ -24,9 +24,9 @@ from kithrec.progress import track
 
 @dataclass(frozen=True)
 class EnsembleSettings(StreamSettings):
-    rank: int = setting(64, "The length of the ALS vectors.", 1, 1024)
-    ease_items: int = setting(3000, "How many of the most liked items EASE covers.", 1)
-    questions: int = setting(20_000, "How many held-out lists the blend learns from. 0 keeps its prior weights.", 0)
+    rank: int = setting(128, "The length of the ALS vectors.", 1, 1024)
+    ease_items: int | None = setting(None, "How many of the most liked items EASE covers. By default, up to 8,000.", 1)
+    questions: int = setting(10_000, "How many held-out lists the blend learns from. 0 keeps its prior weights.", 0)
     new_every: int = setting(8, "Every so many places, a list may hold a new item that suits. 0 for never.", 0, 40)
     rater: bool = setting(True, "Whether to fit bayes too, which predicts ratings. Lists do not need it.")
 
@@ -57,10 +57,11 @@ class Ensemble(Model[EnsembleSettings]):
             parts += examples_of(Sources.of(rehearsal.data, recipe), rehearsal, random)
         network, repeating, ndcg = Network.prior(), None, None
         if parts:
-            examples = Examples.joined(parts)
-            network, ndcg = train(examples, False, random)
+            # What holds across one cut in time holds less well across the next, so the hidden layer then counts less.
+            examples, trust = Examples.joined(parts), 0.4 if forecasts(data) else 0.8
+            network, ndcg = train(examples, False, trust, random)
             if np.count_nonzero(examples.gains[examples.seen]) >= FEWEST_ANSWERS:
-                repeating, report.chosen["ndcg with seen items"] = train(examples, True, random)
+                repeating, report.chosen["ndcg with seen items"] = train(examples, True, trust, random)
         self._tell(data, network, ndcg, sum(len(part.sizes) for part in parts))
         return Blend(Sources.of(data, recipe), network, repeating, self._rater(data))
 

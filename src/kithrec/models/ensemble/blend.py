@@ -39,14 +39,14 @@ class Blend(Scorer):
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
         firsts, situation = distinct_situations(pairs.person, pairs.context)
-        columns = {"value": np.empty(len(situation), np.float32), "pair": np.arange(len(situation))}
-        asked = Rows.group(situation, len(firsts), pairs.item, columns)
+        scores = np.empty(len(situation), np.float32)
+        asked = Rows.group(situation, len(firsts), pairs.item, {"value": scores, "pair": np.arange(len(scores))})
         for start in range(0, len(firsts), BATCH):
             batch = np.arange(start, min(start + BATCH, len(firsts)))
             some, contexts = people.select(pairs.person[firsts[batch]]), pairs.context[firsts[batch]]
             run_pass(self.signals, self.network, data, some, contexts, asked=asked.select(batch))
-        columns["value"][asked["pair"]] = asked["value"]
-        return columns["value"]
+        scores[asked["pair"]] = asked["value"]
+        return scores
 
     def rank(self, data: Dataset, people: People, request: Request, eligible: Eligible, n: int) -> Lists:
         lists, contexts = Lists.empty(len(people), n), np.repeat(request.context[None], len(people), axis=0)
@@ -57,6 +57,13 @@ class Blend(Scorer):
         self.signals.fold_in(data, changes)
         if self.rater:
             self.rater.fold_in(data, changes)
+
+    def check(self, data: Dataset) -> None:
+        self.signals.check(data)
+        for network in filter(None, (self.network, self.repeating)):
+            network.check()
+        if self.rater:
+            self.rater.check(data)
 
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
         asked = Rows(np.array([[0, 1]]), np.array([item], np.int32), {"value": np.empty(1, np.float32)})

@@ -9,7 +9,7 @@ import numpy as np
 from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.kernels.blend import layout as at
-from kithrec.kernels.blend.serve import to_inputs
+from kithrec.kernels.blend.scoring import to_inputs
 from kithrec.kernels.jit import Array
 from kithrec.models.ensemble.holdout import Rehearsal
 from kithrec.models.ensemble.network import INPUTS, Network

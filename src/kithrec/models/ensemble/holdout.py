@@ -12,10 +12,11 @@ from kithrec.kernels.jit import Array
 from kithrec.models.streams import Pairing, rating_weights
 
 HELD = 0.2  # Of an asking user's pairs.
-NEWCOMERS = 0.08  # The share of asking users who keep nothing, and also of those who keep just a few pairs.
+NEWCOMERS = 0.07  # The share of asking users who keep nothing, and also of those who keep just a few pairs.
 FEW = 5
 SLICE = 0.1  # Of all rows, between one cut in time and the next.
-MOST_ROUNDS = 5
+MOST_ROUNDS = 6
+MOST_WORK = 1_200_000  # Rows that are fitted over all rounds, if there is more than one.
 
 
 @dataclass
@@ -40,7 +41,7 @@ def rehearsals(data: Dataset, questions: int, random: np.random.Generator) -> It
     """One after another, until about so many questions are asked."""
     pairing = Pairing.of(data.history)
     timed, turns = forecasts(data), random.random(len(pairing.firsts))
-    for turn in range(MOST_ROUNDS if questions else 0):
+    for turn in range(np.clip(MOST_WORK // len(data.history.index), 1, MOST_ROUNDS) if questions else 0):
         if timed:
             rehearsal = _later(data, turn, questions, random)
         else:
@@ -53,14 +54,19 @@ def rehearsals(data: Dataset, questions: int, random: np.random.Generator) -> It
 
 def _at_random(data: Dataset, pairing: Pairing, draws: Array, most: int, random: np.random.Generator) -> Rehearsal:
     sizes, owners = pairing.pairs.sizes, pairing.pairs.owners()
-    asking = _some(sizes > 1, most, random)
+    asking = _some(sizes > 1, min(most, max(int(np.sum(sizes > 0)) // 2, 300)), random)  # The rest stay as they are.
     role = random.random(len(sizes))
     shares = np.where(role < NEWCOMERS, 1 - random.integers(1, FEW, len(sizes)) / np.maximum(sizes, FEW), HELD)
-    shares[role > 1 - NEWCOMERS] = 1
-    held = asking[owners] & (draws < shares[owners])
-    held = np.repeat(held, np.diff(pairing.firsts, append=len(pairing.rows.index)))
-    if len(owners) < len(held):  # Where pairs repeat, some of a held pair's rows stay, so that repeats are learned too.
-        held &= ~((shares == HELD)[pairing.rows.owners()] & (random.random(len(held)) < 0.3))
+    waiting = np.mean((sizes == 0) & (data.trusts.sizes + data.users.features.sizes > 0))
+    shares[role > 1 - np.clip(1.5 * waiting, NEWCOMERS, 0.3)] = (
+        1  # More of them where many known users have no history.
+    )
+    lengths = pairing.lengths
+    held = np.repeat(asking[owners] & (draws < shares[owners]), lengths)
+    # Where a pair repeats, some of its rows stay, so that coming back is learned too.
+    held &= ~(
+        (lengths > 1).repeat(lengths) & (shares == HELD)[pairing.rows.owners()] & (random.random(len(held)) < 0.5)
+    )
     return _rehearsal(data, data.subset(~held), held, shares == HELD, most, random)
 
 
@@ -90,8 +96,8 @@ def _rehearsal(
     rows = data.history.filter(held & data.is_liked(data.history))
     gains = np.ones(len(rows.index))
     if data.rated:
-        gains = np.where(np.isnan(rows["rating"]), 1, np.sqrt(np.abs(rating_weights(data, rows["rating"]))))
-    # Half of the users are asked in each context, and half without one.
+        gains = np.where(np.isnan(rows["rating"]), 1, rating_weights(data, rows["rating"]))
+    # Most users are asked in each of their contexts, and the rest without one.
     contexts = rows.columns.get("context", np.empty((len(gains), 0), np.int32))
     contexts = np.where((random.random(len(rows)) < 0.3)[rows.owners(), None], -1, contexts)
     asked, question = distinct_situations(rows.owners(), contexts)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
 
@@ -12,23 +13,24 @@ INPUTS = 2 * at.SIGNALS
 
 # The source that each signal is credited to. The rest describe the person, and so belong to the baseline.
 SOURCES = {
-    "taste": (at.KIN, at.KIN_CLOSE, at.KIN_RARE, at.KIN_OF_LATE, at.KIN_LATELY, at.KIN_NOW, at.EASE, at.EASE_OF_LATE, at.ALS),
+    "taste": (*range(at.KIN, at.FRIENDS), at.KIN_LATELY, at.EASE, at.EASE_OF_LATE, at.ALS, at.ALS_COSINE, at.NEAREST),
     "dislikes": (at.DISLIKED,),
     "habit": tuple(range(at.HABITS, at.SIGNALS)),
-    "friends": (at.FRIENDS, at.FOLLOWERS, at.FRIENDS_ALIKE, at.FRIENDS_CLOSE, at.FRIENDS_SPARING, at.FRIENDS_LATELY, at.FRIENDS_NOW, at.CIRCLE, at.CIRCLE_ALIKE, at.CIRCLE_LATELY, at.ALS_FRIENDS),
-    "content": (at.CONTENT, at.CONTENT_LIFT, at.CONTENT_OF_LATE, at.CONTENT_MATCH),
+    "friends": (*range(at.FRIENDS, at.KIN_LATELY), *range(at.FRIENDS_LATELY, at.PEER_SIGNALS), at.ALS_FRIENDS),
+    "content": tuple(range(at.CONTENT, at.CONTEXT_ITEM)),
     "attributes": (at.ALS_ATTRIBUTES,),
     "context": (at.CONTEXT_ITEM, at.CONTEXT_FEATURES),
-    "popularity": (at.FANS, at.LIGHT_FANS, at.CROWD, at.QUALITY, at.CONVERSION, at.LOYALTY),
-    "trend": (at.TREND_SLOW, at.TREND, at.TREND_FAST, at.ITEM_AGE),
-}  # fmt: skip
+    "popularity": tuple(range(at.FANS, at.TREND_SLOW)),
+    "trend": tuple(range(at.TREND_SLOW, at.ACTIVITY)),
+}
 
 # Where training starts, what it is shrunk toward, and all there is for a source that the data cannot speak of.
-PRIOR = {
-    at.KIN: 0.8, at.KIN_RARE: 0.5, at.EASE: 1.0, at.ALS: 1.2, at.FRIENDS: 0.8, at.FRIENDS_ALIKE: 0.4, at.CIRCLE: 0.3,
-    at.ALS_FRIENDS: 0.4, at.ALS_ATTRIBUTES: 0.4, at.CONTENT_MATCH: 0.5, at.FANS: 0.5, at.TREND: 0.5,
-    at.CONTEXT_ITEM: 0.3, at.CONTEXT_FEATURES: 0.3, at.DISLIKED: -0.3,
-    at.HABITS: 1.0, at.HABITS + 1: 1.0, at.HABITS + 3: 1.0, at.HABITS + 5: 1.0,
+PRIOR_LOGARITHMIC = {at.FANS: 0.2, at.VISITS_SLOW: 0.5, at.LESSER: 0.5, at.LIKED_EVER: 0.5}
+PRIOR_RELATIVE = {
+    at.KIN: 0.8, at.KIN_RARE: 0.5, at.EASE: 1.0, at.ALS: 1.2, at.DISLIKED: -0.1, at.VISITS: 0.5, at.LESSER: 0.5,
+    at.FRIENDS: 0.8, at.FRIENDS_ALIKE: 0.4, at.CIRCLE: 0.3, at.ALS_FRIENDS: 0.4, at.ALS_ATTRIBUTES: 0.4,
+    at.CONTENT_MATCH: 0.5, at.CONTEXT_ITEM: 0.3, at.CONTEXT_FEATURES: 0.3,
+    at.FANS: 0.5, at.CONVERSION: 0.3, at.QUALITY: 0.3, at.TREND: 0.5,
 }  # fmt: skip
 
 
@@ -49,10 +51,13 @@ class Network:
     @classmethod
     def prior(cls) -> "Network":
         linear = np.zeros(INPUTS, np.float32)
-        linear[at.SIGNALS + np.array(list(PRIOR))] = list(PRIOR.values())
-        linear[[at.FANS, at.HABITS]] = 0.2, 0.5
+        linear[list(PRIOR_LOGARITHMIC)] = list(PRIOR_LOGARITHMIC.values())
+        linear[at.SIGNALS :][list(PRIOR_RELATIVE)] = list(PRIOR_RELATIVE.values())
         hidden, output = np.zeros((INPUTS, at.HIDDEN), np.float32), np.zeros(at.HIDDEN, np.float32)
         return cls(np.ones((1, at.SIGNALS), np.float32), linear, hidden, output, np.zeros(INPUTS, np.float32))
+
+    def check(self) -> None:
+        sound.holds(all(np.shape(vars(self)[name]) == each.shape for name, each in vars(self.prior()).items()))
 
     @cached_property
     def arrays(self) -> at.Network:
@@ -72,4 +77,9 @@ class Network:
         slopes = (np.maximum(end, 0) - np.maximum(start, 0)) / np.where(end == start, 1, end - start)
         slopes = np.where(end == start, end > 0, slopes)
         shares = (inputs - origin) * (self.linear + (slopes * self.output) @ self.hidden.T)
-        return {source: shares[:, both_inputs(signals)].sum(axis=1) for source, signals in SOURCES.items()}
+        parts = {source: shares[:, both_inputs(signals)].sum(axis=1) for source, signals in SOURCES.items()}
+        # The taste of somebody without likes is borrowed from their friends, or else from their attributes.
+        borrowed = parts["taste"] * (inputs[:, at.ACTIVITY] == 0)
+        linked = inputs[:, at.TRUSTING] + inputs[:, at.TRUSTED] > 0
+        moved = {"taste": -borrowed, "friends": borrowed * linked, "attributes": borrowed * ~linked}
+        return {source: part + moved.get(source, 0) for source, part in parts.items()}

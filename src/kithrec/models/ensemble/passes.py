@@ -41,8 +41,9 @@ def run_pass(
     model = (sources.crowd(data), sources.catalogue(data), persons, network.arrays)
     outputs = (eligible.allowed, ragged(eligible.banned), lists.items, lists.scores, ragged(asked or nobody), samples)
     longest = int(people.history.sizes.max(initial=0))
-    sizes = (len(data.users), len(data.items), longest, data.items.width, sources.ease.shape[1], len(sources.precision))
-    run(lambda start, stop: serve(start, stop, *model, _scratch(sizes), *outputs), cut_evenly(len(people), 8))
+    sizes = (len(data.users), len(data.items), longest, data.items.width, len(sources.ease), len(sources.precision))
+    arguments = (*model, *outputs)
+    run(lambda start, stop: serve(start, stop, _scratch(sizes), *arguments), cut_evenly(len(people), 8))
 
 
 def last_scratch() -> at.Scratch:
@@ -77,8 +78,9 @@ def _allocate(users: int, items: int, longest: int, features: int, head: int, ra
         kept=np.zeros(met, np.float32),
         profile=aligned_zeros(features, 4),
         profiled=codes(features),
-        head_scores=aligned_zeros(3, head + 16),
-        queries=aligned_zeros(4, rank + 16),
+        head_scores=aligned_zeros(head, 4),
+        queries=aligned_zeros(4, rank),
+        anchors=aligned_zeros(rank, at.MOST_ANCHORS),
         peer_heaps=codes(at.PEER_WAYS, at.PEERS),
         peer_keys=aligned_zeros(at.PEER_WAYS, at.PEERS),
         heaps=codes(WAYS, at.QUOTA),

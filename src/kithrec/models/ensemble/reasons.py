@@ -85,7 +85,7 @@ class Witness:
         shared = np.isin(theirs.index, own.index) & (theirs["value"] > 0)
         strengths = self.likes["strength"][theirs.owners()[shared]]
         had = np.bincount(np.searchsorted(own.index, theirs.index[shared]), strengths, len(own.index))
-        usual = facts[own.index, 2] / self.sources.shelves.likes
+        usual = facts[own.index, at.F_TOTAL] / self.sources.shelves.likes
         return _strongest(own.index, (own["value"] > 0) * (had - usual * self.likes["strength"].sum()))
 
 

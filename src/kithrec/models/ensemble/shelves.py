@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kithrec.data import sound
 from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
@@ -34,14 +35,17 @@ class Shelves:
         unit = features["value"] * weights[feature]
         unit /= np.sqrt(np.bincount(items, unit**2) + 1e-12)[items]
         usual = np.bincount(feature, unit * fans[items], width) / max(fans.sum(), 1e-9)
-        facts = np.column_stack((weights, usual, np.bincount(feature, (unit > 0) * fans[items], width)))
+        late = tallies[:, at.T_TRENDS + 1]
+        totals, lately = (np.bincount(feature, (unit > 0) * likes[items], width) for likes in (fans, late))
+        rise = np.log((lately + 3) / (totals * late.sum() / max(fans.sum(), 1e-9) + 3)) * data.timed
+        facts = np.column_stack((weights, usual, totals, rise))
 
         by_item = _context_likes(data, streams)
         by_feature = (
             features.only(value=unit > 0).matrix(width, "value").T @ by_item.matrix(len(data.contexts), "value")
         ).tocoo()
         shares = np.bincount(by_item.index, by_item["value"], len(data.contexts)) / max(fans.sum(), 1e-9)
-        appeal = unit * np.sqrt(fans + tallies[:, at.T_TRENDS + 1])[items]
+        appeal = unit * np.sqrt(fans / 8 + late)[items]
         shelf, shown = np.append(feature, by_item.index + width), np.append(items, by_item.owners())
         unmet = (tallies[items, at.T_PEOPLE] == 0) & (unit > 0)
         return cls(
@@ -56,8 +60,17 @@ class Shelves:
             float(max(fans.sum(), 1e-9)),
         )
 
+    def check(self, data: Dataset) -> None:
+        items, width, contexts = len(data.items), data.items.width, len(self.context_shares)
+        sound.shaped(self.facts, width, at.F_RISE + 1)
+        sound.rows(self.showcases, width + contexts, items, "value")
+        sound.rows(self.arrivals, width, items)
+        sound.rows(self.item_contexts, items, contexts, "value")
+        sound.rows(self.feature_contexts, width, contexts, "value")
+
     def admit(self, data: Dataset, items: Array) -> None:
         """Adds new items to the arrivals of their features."""
+        self.item_contexts.grow(len(data.items))
         if len(items):
             features = data.items.features.select(items).packed()
             shelves, places = np.unique(features.index, return_inverse=True)
@@ -79,7 +92,7 @@ def _context_likes(data: Dataset, streams: Streams) -> Rows:
     pairing = Pairing.of(data.history)
     rows, worth = pairing.rows, np.maximum(streams.worth(data, pairing.rows), 0)
     share = np.maximum(streams.strengths(data, pairing), 0) / (pairing.total(worth) + 1e-12)
-    likes = worth * np.repeat(share, np.diff(pairing.firsts, append=len(worth)))
+    likes = worth * np.repeat(share, pairing.lengths)
     row, column = np.nonzero(rows["context"] >= 0)
     keys, places = np.unique(pair_keys(rows.index[row], rows["context"][row, column]), return_inverse=True)
     totals = np.bincount(places, likes[row], len(keys)).astype(np.float32)

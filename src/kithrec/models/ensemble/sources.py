@@ -4,22 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kithrec.data.arrays import grown, rows_of
+from kithrec.data import sound
+from kithrec.data.arrays import grown, pair_keys, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
-from kithrec.kernels.lanes import aligned_zeros, whole_lanes
+from kithrec.kernels.lanes import whole_lanes
+from kithrec.kernels.runner import cut_evenly, run
 from kithrec.models.als import ALSSettings, Factorisation, solved
-from kithrec.models.ease import fan_counts, head_of, item_weights, within
+from kithrec.models.ease import check_head, fan_counts, head_of, item_weights, within
 from kithrec.models.ensemble.shelves import Shelves
 from kithrec.models.ensemble.tastes import NO_HABITS, Clock, tallies_of, tastes_of
 from kithrec.models.scorer import People
 from kithrec.models.streams import Streams
 
 MOST_VECTORS = 30_000
-SWEEPS = 8
+MOST_EASE_ITEMS = 8000
+EASE_WEIGHTS = 512  # Kept for each item.
+LINK = 0.5  # The strength of a link, where ALS reads it as a like.
+SWEEPS = 6
 LEADERS = 32  # By each measure of popularity.
 PRIOR_USERS = 10
 NO_VALUES = np.empty(0, np.float32)
@@ -30,15 +35,17 @@ class Recipe:
     """What the sources of a rehearsal and those of the final model have in common."""
 
     streams: Streams
-    repeats: bool  # Whether an item may be listed for somebody who already met it.
+    repeats: bool  # Whether the data has actions, or pairs that repeat.
     rank: int
-    ease_items: int
+    ease_items: int | None
     new_every: int
     seed: int
 
 
 @dataclass
 class Sources:
+    """The fields are those of the layout's `Crowd` and `Catalogue`."""
+
     recipe: Recipe
     clock: Clock
     tastes: Rows
@@ -47,7 +54,7 @@ class Sources:
     leaders: Array
     head: Array
     places: Array
-    ease: Array
+    ease: Rows
     item_vectors: Array
     user_vectors: Array
     precision: Array
@@ -57,23 +64,43 @@ class Sources:
 
     @classmethod
     def of(cls, data: Dataset, recipe: Recipe) -> "Sources":
-        streams, clock, ease_items = recipe.streams, Clock.of(data), recipe.ease_items
-        tastes = tastes_of(data, data.history, streams, clock).only("strength", "time", "likes")
-        tallies = np.column_stack(
-            [np.bincount(tastes.index, part, len(data.items)) for part in tallies_of(tastes)]
-        ).astype(float)
-        fans = fan_counts(tastes, len(data.items))
-        head, places = head_of(fans, min(MOST_VECTORS, max(ease_items, np.count_nonzero(fans > 1))))
-        count = min(ease_items, len(head))
-        ease = aligned_zeros(count, whole_lanes(count))
-        ease[:, :count] = item_weights(within(tastes.only("strength"), places, count), count)[0]
-        settings = ALSSettings(rank=recipe.rank, sweeps=SWEEPS)
-        als = Factorisation.of(within(tastes.only("strength"), places, len(head)), len(head), settings, recipe.seed)
+        clock, items = Clock.of(data), len(data.items)
+        tastes = tastes_of(data, data.history, recipe.streams, clock).only("strength", "time", "likes")
+        tallies = np.column_stack([np.bincount(tastes.index, part, items) for part in tallies_of(tastes)])
+        means, leaders = tallies.sum(axis=0) / len(tastes.index), _leaders(tallies, np.arange(items, dtype=np.int32))
+
+        fans = fan_counts(tastes, items)
+        count = recipe.ease_items or int(min(MOST_EASE_ITEMS, 10 * np.sqrt(len(tastes.index))))
+        head, places = head_of(fans, max(count, min(int(np.sum(fans > 1)), MOST_VECTORS)))
+        count, strengths = min(count, len(head)), tastes.only("strength")
+        ease = _pruned(item_weights(within(strengths, places, count), count)[0])
+
+        placed, settings = within(strengths, places, len(head)), ALSSettings(rank=recipe.rank, sweeps=SWEEPS)
+        als = Factorisation.of(*_with_links(placed, len(head), data), settings, recipe.seed)
+        item_vectors = als.items[: len(head)]
+        user_vectors = solved(placed, item_vectors, als.precision, als.confidence)
         return cls(
-            recipe, clock, tastes, tallies, tallies.sum(axis=0) / max(len(tastes.index), 1),
-            _leaders(tallies, np.arange(len(tallies), dtype=np.int32)), head, places, ease, als.items, als.users,
-            als.precision, als.confidence, _attribute_vectors(data, als.users), Shelves.of(data, tallies, streams),
+            recipe, clock, tastes, tallies, means, leaders, head, places, ease, item_vectors, user_vectors,
+            als.precision, als.confidence, _attribute_vectors(data, user_vectors),
+            Shelves.of(data, tallies, recipe.streams),
         )  # fmt: skip
+
+    def check(self, data: Dataset) -> None:
+        users, items, width = len(data.users), len(data.items), whole_lanes(len(self.precision))
+        self.recipe.streams.check(data)
+        self.shelves.check(data)
+        check_head(self.head, self.places, items)
+        sound.rows(self.tastes, users, items, "strength", "time", "likes")
+        sound.rows(self.ease, len(self.ease), len(self.ease), "value")
+        sound.holds(len(self.ease) <= len(self.head) and self.recipe.new_every >= 0)
+        sound.shaped(self.tallies, items, at.TALLIES)
+        sound.shaped(self.means, at.TALLIES)
+        sound.shaped(self.leaders, LEADERS * (1 + len(at.TREND_RATES)))
+        sound.codes(self.leaders, items, -1)
+        sound.shaped(self.precision, width)
+        sound.shaped(self.item_vectors, len(self.head), width)
+        sound.shaped(self.user_vectors, users, width)
+        sound.shaped(self.attribute_vectors, data.users.width, width)
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         """Takes each changed user's old tastes out of the tallies, and puts their new ones in."""
@@ -84,7 +111,7 @@ class Sources:
         if len(changes.users):
             new = tastes_of(data, data.history.select(changes.users), self.recipe.streams, self.clock)
             for tastes, how in ((self.tastes.select(changes.users).packed(), np.subtract), (new, np.add)):
-                how.at(self.tallies, tastes.index, tallies_of(tastes).T)
+                how.at(self.tallies, tastes.index, np.column_stack(list(tallies_of(tastes))))
             self.tastes.replace(changes.users, new)
             self.user_vectors[changes.users] = self._solved(new)
         if len(changes.items):
@@ -101,10 +128,10 @@ class Sources:
 
     def catalogue(self, data: Dataset) -> at.Catalogue:
         shelves = self.shelves
-        lists = (shelves.showcases, shelves.arrivals, shelves.item_contexts, shelves.feature_contexts)
         return at.Catalogue(
-            self.tallies, self.head, self.places, self.item_vectors, self.ease, self.leaders,
-            ragged(data.items.features), shelves.facts, *map(ragged, lists), shelves.context_shares, self.means,
+            self.tallies, self.head, self.places, self.item_vectors, ragged(self.ease), self.leaders,
+            ragged(data.items.features), shelves.facts, ragged(shelves.showcases), ragged(shelves.arrivals),
+            ragged(shelves.item_contexts), ragged(shelves.feature_contexts), shelves.context_shares, self.means,
             self.recipe.new_every,
         )  # fmt: skip
 
@@ -114,7 +141,7 @@ class Sources:
         if len(visitors := np.flatnonzero(people.codes < 0)):
             vectors[visitors] = self._solved(tastes.select(visitors).packed())
         return at.Persons(
-            ragged(tastes, "strength"), np.maximum(np.float32(self.clock.now(data)) - tastes["time"], 0), tastes["seen"],
+            ragged(tastes, "strength"), tastes["time"], tastes["seen"],
             tastes.columns.get("habits", NO_HABITS), ragged(people.trusts, "weight"), ragged(people.trusters, "weight"),
             people.codes.astype(np.int32), vectors, people.features.times("value", self.attribute_vectors), contexts,
         )  # fmt: skip
@@ -128,16 +155,47 @@ def ragged(rows: Rows, column: str = "value") -> at.Ragged:
     return at.Ragged(rows.spans, rows.index, rows.columns.get(column, NO_VALUES))
 
 
+def _pruned(weights: Array) -> Rows:
+    """The largest weights of each row."""
+    kept = min(EASE_WEIGHTS, len(weights))
+
+    def largest(start: int, stop: int) -> Array:
+        return np.sort(np.argpartition(np.abs(weights[start:stop]), -kept)[:, -kept:])
+
+    index = np.concatenate(run(largest, cut_evenly(len(weights), 128)))
+    values = np.take_along_axis(weights, index, axis=1).ravel()
+    return Rows(spans_of(np.full(len(weights), kept)), index.ravel().astype(np.int32), {"value": values})
+
+
+def _with_links(tastes: Rows, items: int, data: Dataset) -> tuple[Rows, int]:
+    """Adds the best linked users as further items, which they and their links like. That sharpens sparse items."""
+    links = data.trusts
+    if not len(links.index):
+        return tastes, items
+    linked, places = head_of(links.sizes + data.trusters.sizes, MOST_VECTORS)
+    ends = (links.owners(), links.index, linked), (links.index, links.owners(), linked)
+    keys = np.unique(pair_keys(*map(np.concatenate, ends)))
+    users, columns = keys >> 32, places[keys & 0xFFFFFFFF]
+    users, columns = users[columns >= 0], columns[columns >= 0] + items
+    strength = np.append(tastes["strength"], np.full(len(users), LINK, np.float32))
+    joined = Rows.group(
+        np.append(tastes.owners(), users), len(tastes), np.append(tastes.index, columns), {"strength": strength}
+    )
+    return joined, items + len(linked)
+
+
 def _leaders(tallies: Array, items: Array) -> Array:
-    """Those of the items that are most liked: overall, and at each rate of fading."""
-    items = items[tallies[items, at.T_FANS] > 1e-6]
-    measures = tallies[items][:, [at.T_FANS, *range(at.T_TRENDS, tallies.shape[1])]]
-    return items[np.unique(np.argsort(-measures, axis=0, kind="stable")[:LEADERS])]
+    """Those of the items that are most liked: overall, and at each rate of fading. Unused places hold −1."""
+    items = items[(items >= 0) & (tallies[items, at.T_FANS] > 1e-6)]
+    measures = tallies[items][:, [at.T_FANS, *range(at.T_TRENDS, at.TALLIES)]]
+    leaders = np.full((LEADERS, measures.shape[1]), -1, np.int32)
+    leaders[: len(items)] = items[np.argsort(-measures, axis=0, kind="stable")[:LEADERS]]
+    return leaders.ravel()
 
 
 def _attribute_vectors(data: Dataset, vectors: Array) -> Array:
     """For each user feature, how the vectors of those who have it differ from the mean."""
-    active = vectors.any(axis=1)
+    active = np.count_nonzero(vectors, axis=1) > 0
     holders = data.users.features.transposed(data.users.width)
     values = holders["value"] * active[holders.index]
     centred = vectors - vectors.sum(axis=0) / np.float32(max(active.sum(), 1))

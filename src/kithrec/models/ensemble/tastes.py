@@ -1,5 +1,6 @@
 """A history as the blend reads it: one entry for each pair, with what the person did about it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +41,7 @@ class Clock:
 def tastes_of(data: Dataset, history: Rows, streams: Streams, clock: Clock, habits: bool = False) -> Rows:
     """Each pair's "strength", latest "time", "likes" (0, 1, or 2 for repeated ones) and whether it is "seen".
 
-    A row that is too long to be read whole starts with its strongest and latest entries.
+    A row starts with its latest entries, and of equally late ones the strongest, because only so many are read.
     """
     pairing = Pairing.of(history)
     rows, pairs = pairing.rows, pairing.pairs
@@ -54,36 +55,27 @@ def tastes_of(data: Dataset, history: Rows, streams: Streams, clock: Clock, habi
     columns["seen"] = pairing.total(data.is_seen(rows), np.maximum)
     if habits:
         columns["habits"] = _habits(pairing, clock.now(data) - times, streams.worth(data, rows), liked)
-    if (long := np.flatnonzero(pairs.sizes > min(at.MOST_SEEDS, at.MOST_PEER_ITEMS) // 2)).size:
-        view, order = pairs.select(long), np.arange(len(latest))
-        places = view.positions()
-        priority = np.abs(strength[places]) * (1 + 2 / (1 + clock.now(data) - latest[places]))
-        order[places] = places[np.lexsort((-priority, view.owners()))]
-        return Rows(pairs.spans, pairs.index[order], {name: column[order] for name, column in columns.items()})
-    return pairs.only(**columns)
+    order = np.lexsort((-np.abs(strength), -columns["time"], pairs.owners()))
+    return Rows(pairs.spans, pairs.index[order], {name: column[order] for name, column in columns.items()})
 
 
 def _habits(pairing: Pairing, ages: Array, worth: Array, liked: Array) -> Array:
-    """Visits, lesser actions and likes, each at some rates of fading."""
-    sizes = np.diff(pairing.firsts, append=len(ages))
+    """The habit signals of the layout: visits, lesser actions and likes, each at some rates of fading."""
+    sizes = pairing.lengths
     steps = np.repeat(np.arange(len(sizes)), sizes) << 20 | np.minimum(ages * VISITS_A_UNIT, 1e6).astype(np.int64)
     _, step, shared = np.unique(steps, return_inverse=True, return_counts=True)
     visits, lesser = (worth > 0) / shared[step], np.where(liked, 0, worth)
     slow, usual, fast = (1 / (1 + rate * ages) ** 2 for rate in (0.1, 0.5, 2.5))
     since_like = ages < np.repeat(pairing.total(np.where(liked, ages, np.inf), np.minimum), sizes)
-    parts = (visits * slow, visits * usual, visits * fast, lesser * slow, lesser * usual * since_like)
-    likes = (liked * visits > 0) * worth
-    return np.column_stack([pairing.total(part) for part in (*parts, liked * visits, likes * usual, visits)]).astype(
-        np.float32
-    )
+    parts = [visits * slow, visits * usual, visits * fast, lesser * slow, lesser * usual * since_like]
+    parts += [liked * visits, liked * worth * usual, visits]
+    return np.column_stack([pairing.total(part).astype(np.float32) for part in parts])
 
 
-def tallies_of(tastes: Rows) -> Array:
-    """What each entry of packed tastes adds to its item's tallies, as columns × entries."""
+def tallies_of(tastes: Rows) -> Iterator[Array]:
+    """What each entry of packed tastes adds to its item, for one tally after another."""
     strength, time = tastes["strength"].astype(np.float64), tastes["time"].astype(np.float64)
-    fan, sizes = np.maximum(strength, 0), np.repeat(tastes.sizes, tastes.sizes)
-    trends = [fan * np.exp2(np.minimum(rate * time, 900)) for rate in at.TREND_RATES]
-    liked, repeated = tastes["likes"] > 0, tastes["likes"] > 1
-    return np.array(
-        [np.ones(len(fan)), fan, strength, liked, repeated, np.log(sizes), fan / np.sqrt(sizes), time, *trends]
-    )
+    fan, sizes, likes = np.maximum(strength, 0), np.repeat(tastes.sizes, tastes.sizes), tastes["likes"]
+    yield from (np.ones(len(fan)), fan, strength, likes > 0, likes > 1, np.log(sizes), fan / np.sqrt(sizes), time)
+    for rate in at.TREND_RATES:
+        yield fan * np.exp2(np.minimum(rate * time, 900))

@@ -1,4 +1,4 @@
-"""Fits the network to a softmax over each question's candidates, by Adam."""
+"""Fits the network to a softmax over each question's candidates, by Adam: first its linear part, then all of it."""
 
 import numpy as np
 
@@ -13,65 +13,76 @@ TOP = 10
 IDEAL = np.append(1, np.cumsum(1 / np.log2(np.arange(TOP) + 2)))  # The best DCG, by the number of answers.
 FEWEST_ANSWERS = 30
 QUESTIONS_A_STEP = 32
-EPOCHS, MOST_STEPS = 12, 1500
+EPOCHS, MOST_STEPS = 12, 1000
 RATE = 0.01
-SHRINKAGE = 15.0
-CHECK_AT = 0.75  # The share of the steps after which the validation questions are measured, and then learned from too.
+
+# Penalties on standardised weights, against the loss summed over all answers.
+SCALING = 50.0  # On scaling all the prior weights of one source.
+STRAYING = 2500.0  # On any other change to the linear part.
+HIDDEN = 50.0
 
 # These act only through the linear part, and only in one direction.
 RAISING, LOWERING = both_inputs(SOURCES["context"]), both_inputs(SOURCES["dislikes"])
 
 
-def train(examples: Examples, keep_seen: bool, random: np.random.Generator) -> tuple[Network, float | None]:
-    """The network and its nDCG@10 on the validation questions. With too few answers, the prior and no figure."""
+def train(
+    examples: Examples, keep_seen: bool, trust: float, random: np.random.Generator
+) -> tuple[Network, float | None]:
+    """The network and its nDCG@10 on the validation questions. With too few answers, the prior and no figure.
+
+    The result lies the share `trust` of the way from the linear fit to the full one.
+    """
     network, rows = Network.prior(), keep_seen | ~examples.seen
     question, gains, answers = examples.questions[rows], examples.gains[rows], examples.answers[:, int(keep_seen)]
     if np.count_nonzero(gains) < FEWEST_ANSWERS:
         return network, None
     sample = np.abs(examples.signals[:: 1 + len(question) // 20_000])
-    network.scales[0] = [1 / np.median(column[column > 1e-12]) if (column > 1e-12).any() else 1 for column in sample.T]
+    network.scales[0] = [1 / np.median(column[column > 1e-9]) if (column > 1e-9).any() else 1 for column in sample.T]
     inputs = inputs_of(examples.signals[rows], question, examples.best, network.scales)
-    learner = _Learner(network, inputs, np.count_nonzero(gains), random)
+    learner = Learner(network, inputs, int(np.sum(gains > 0)))
+    answered, ideal = np.bincount(question, gains, len(answers)) > 0, IDEAL[np.minimum(answers, TOP)][question]
     columns = {"x": learner.standardised(inputs), "offset": np.log(examples.stands_for[rows], dtype=np.float32)}
-    answered = np.bincount(question, gains, len(answers)) > 0
-    targets = gains / IDEAL[np.minimum(answers, TOP)][question]
-    columns["target"] = (targets * answered.sum() / targets.sum()).astype(np.float32)
+    columns["target"] = (gains / ideal * answered.sum() / np.sum(gains / ideal)).astype(np.float32)
     table = Rows(spans_of(np.bincount(question, minlength=len(answers))), question, columns)
 
-    steps, figure = min(MOST_STEPS, 100 + EPOCHS * answered.sum() // QUESTIONS_A_STEP), None
     checked = examples.checked & (answers > 0) & (answered & ~examples.checked).any()
-    pool = np.flatnonzero(answered & ~checked)
-    for step in track(range(steps), "Fitting the blend"):
-        if step == int(CHECK_AT * steps) and checked.any():
-            own = checked[question]
-            ranks = ranks_within(question[own], learner.forward(columns["x"][own])[0])
-            hits = (
-                (ranks < TOP) * (gains[own] > 0) / np.log2(ranks + 2) / IDEAL[np.minimum(answers, TOP)][question[own]]
-            )
-            figure, pool = float(hits.sum() / checked.sum()), np.flatnonzero(answered)
-        batch = table.select(random.choice(pool, min(QUESTIONS_A_STEP, len(pool)), replace=False)).packed()
-        learner.step(batch, RATE * min(1, (step + 1) / 20) * (1 - step / steps))
-    return learner.finished(), figure
+    steps, pool = (
+        min(MOST_STEPS, 100 + EPOCHS * answered.sum() // QUESTIONS_A_STEP),
+        np.flatnonzero(answered & ~checked),
+    )
+    learner.descend(table, pool, np.linspace(RATE, 0, steps // 3), random)
+    plain, rates = learner.weights[0].copy(), np.linspace(RATE, 0, steps)
+    learner.add_hidden(random)
+    learner.descend(table, pool, rates[: steps * 3 // 4], random)
+    own = checked[question]
+    scores = trust * learner.forward(columns["x"][own])[0] + (1 - trust) * columns["x"][own] @ plain
+    ranks = ranks_within(question[own], scores)
+    hits = (ranks < TOP) * (gains[own] > 0) / np.log2(ranks + 2) / ideal[own]
+    learner.descend(table, np.flatnonzero(answered), rates[steps * 3 // 4 :], random)  # Measured, they may now teach.
+    return learner.finished(plain, trust), float(hits.sum() / checked.sum()) if checked.any() else None
 
 
-class _Learner:
-    """The weights over standardised inputs, and Adam's moments. Inputs that never vary keep their prior weight."""
+class Learner:
+    """The weights over standardised inputs. Inputs that never vary keep their prior weight."""
 
-    def __init__(self, network: Network, inputs: Array, answers: int, random: np.random.Generator) -> None:
+    def __init__(self, network: Network, inputs: Array, answers: int) -> None:
         sample = inputs[:: 1 + len(inputs) // 50_000]
-        self.network, self.penalty, self.steps = network, np.float32(SHRINKAGE / answers), 0
+        self.network, self.answers = network, np.float32(answers)
         network.usual[:] = sample.mean(axis=0, dtype=np.float64)
         spread = sample.std(axis=0, dtype=np.float64).astype(np.float32)
         self.used = np.flatnonzero(spread > 1e-4)
         self.centre, self.spread = network.usual[self.used], np.maximum(spread[self.used], 0.15)
         self.prior = network.linear[self.used] * self.spread
+        by_source = np.array([self.prior * np.isin(self.used, both_inputs(each)) for each in SOURCES.values()])
+        self.patterns = by_source / (np.linalg.norm(by_source, axis=1, keepdims=True) + 1e-12)
         raising, lowering = np.isin(self.used, RAISING), np.isin(self.used, LOWERING)
         self.free = (~raising & ~lowering)[:, None]
         self.bounds = np.where(raising, self.prior / 2, -np.inf), np.where(lowering, self.prior / 2, np.inf)
+        self._start(self.prior, np.zeros((len(self.used), 0)), np.zeros(0))
+
+    def add_hidden(self, random: np.random.Generator) -> None:
         hidden = random.normal(0, 0.5 / np.sqrt(len(self.used) + 1), (len(self.used), at.HIDDEN)) * self.free
-        start = (self.prior, hidden, np.zeros(at.HIDDEN), random.normal(0, 0.05, at.HIDDEN))
-        self.weights = [each.astype(np.float32) for each in start]
-        self.moments = [(np.zeros_like(each), np.zeros_like(each)) for each in self.weights]
+        self._start(self.weights[0], hidden, random.normal(0, 0.05, at.HIDDEN))
 
     def standardised(self, inputs: Array) -> Array:
         return (inputs.take(self.used, axis=1) - self.centre) / self.spread
@@ -82,7 +93,7 @@ class _Learner:
         return x @ linear + active @ output, active
 
     def gradients(self, batch: Rows) -> list[Array]:
-        """Of the mean over questions of −Σ target × log softmax(score + offset), plus the penalty."""
+        """Of the mean over questions of −Σ target × log softmax(score + offset), plus the penalties."""
         linear, hidden, _, output = self.weights
         x, firsts, sizes = batch["x"], batch.spans[:, 0], batch.sizes
         scores, active = self.forward(x)
@@ -90,25 +101,37 @@ class _Learner:
         odds = np.exp(scores - np.repeat(np.maximum.reduceat(scores, firsts), sizes))
         odds *= np.repeat(np.add.reduceat(batch["target"], firsts) / np.add.reduceat(odds, firsts), sizes)
         errors = (odds - batch["target"]) / len(batch)
-        inner = (active > 0) * errors[:, None]
+        inner, change = (active > 0) * errors[:, None], linear - self.prior
+        scaling = self.patterns @ change @ self.patterns
         return [
-            errors @ x + self.penalty * (linear - self.prior),
-            (x.T @ inner) * output * self.free + self.penalty * hidden,
+            errors @ x + (SCALING * scaling + STRAYING * (change - scaling)) / self.answers,
+            (x.T @ inner) * output * self.free + HIDDEN * hidden / self.answers,
             inner.sum(axis=0) * output,
-            errors @ active + self.penalty * output,
+            errors @ active + HIDDEN * output / self.answers,
         ]
 
-    def step(self, batch: Rows, rate: float) -> None:
-        self.steps += 1
-        for weights, gradient, (mean, square) in zip(self.weights, self.gradients(batch), self.moments, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient**2 - square)
-            weights -= np.float32(rate) * mean / (np.sqrt(square / (1 - 0.99**self.steps)) + 1e-8)
-        self.weights[0][:] = np.clip(self.weights[0], *self.bounds)
+    def descend(self, table: Rows, questions: Array, rates: Array, random: np.random.Generator) -> None:
+        for rate in track(rates.tolist(), "Fitting the blend"):
+            batch = table.select(questions[random.integers(len(questions), size=QUESTIONS_A_STEP)]).packed()
+            self.steps += 1
+            for weights, gradient, (mean, square) in zip(
+                self.weights, self.gradients(batch), self.moments, strict=True
+            ):
+                mean += 0.1 * (gradient - mean)
+                square += 0.01 * (gradient**2 - square)
+                weights -= rate * mean / (np.sqrt(square / (1 - 0.99**self.steps)) + 1e-8)
+            self.weights[0][:] = np.clip(self.weights[0], *self.bounds)
 
-    def finished(self) -> Network:
+    def finished(self, plain: Array, trust: float) -> Network:
         network, (linear, hidden, bias, output) = self.network, self.weights
-        network.linear[self.used], network.hidden[self.used] = linear / self.spread, hidden / self.spread[:, None]
+        network.linear[self.used] = (trust * linear + (1 - trust) * plain) / self.spread
+        network.hidden[self.used] = hidden / self.spread[:, None]
         network.hidden[at.SIGNALS + at.ONE] = bias - self.centre @ network.hidden[self.used]
-        network.output[:] = output
+        network.output[:] = trust * output
         return network
+
+    def _start(self, linear: Array, hidden: Array, output: Array) -> None:
+        self.weights: list[Array] = [
+            each.astype(np.float32) for each in (linear, hidden, np.zeros_like(output), output)
+        ]
+        self.moments, self.steps = [(np.zeros_like(each), np.zeros_like(each)) for each in self.weights], 0
