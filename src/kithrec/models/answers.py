@@ -41,6 +41,7 @@ def lists_frame(
     ]
     if scorer.predicts_ratings():
         pairs = Pairs.of(person, items, request.context)
+        pairs.level = 0
         columns.append(pl.Series("prediction", scorer.predict(data, people, pairs)["prediction"]))
     columns += [basis_column(scorer.basis(data, people)[person]), pl.Series("known", people.codes[person] >= 0)]
     return pl.DataFrame(columns)

@@ -14,7 +14,7 @@ from kithrec.data.rows import Rows
 from kithrec.data.side import Side
 from kithrec.data.tables import TableLike, read_pairs
 from kithrec.errors import require
-from kithrec.kernels import variety
+from kithrec.kernels import variety, workers
 from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import cut_evenly, run
 from kithrec.models.audience import OneOrMany, id_series, known_codes
@@ -60,9 +60,12 @@ class Lister:
         depth = min(n + offset, len(self.data.items))
         out = Lists.empty(len(people), max(depth - offset, 0))
         step = max(1, min(BATCH, PLACES // max(depth, POOL)))
-        for start in track(range(0, len(people) if depth > offset else 0, step), "Making lists"):
-            places = np.arange(start, min(start + step, len(people)))
-            part = self._capped(people, places, depth) if self.cap else self._ranked(people, places, depth)
+        starts = range(0, len(people) if depth > offset else 0, step)
+        batches = [np.arange(start, min(start + step, len(people))) for start in starts]
+        pool = workers.current() if len(batches) > 1 else workers.HERE
+        shared = pool.keep(self), pool.keep(people)
+        parts = pool.each(Lister._capped if self.cap else Lister._ranked, [(*shared, each, depth) for each in batches])
+        for places, part in zip(track(batches, "Making lists"), parts, strict=True):
             out.items[places], out.scores[places] = part.items[:, offset:depth], part.scores[:, offset:depth]
         return out
 

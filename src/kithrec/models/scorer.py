@@ -52,7 +52,7 @@ class Pairs:
     item: Array
     time: Array  # NaN for none.
     context: Array  # Codes, one for each context column, -1 for none.
-    level: float = 0.8  # Of the interval.
+    level: float = 0.8  # Of the interval. 0 asks for none.
     median: bool = False
 
     @classmethod
