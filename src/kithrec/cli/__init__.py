@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Commands import the library inside their bodies, so that help is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -38,6 +40,9 @@ class _Printable(logging.Formatter):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for wrong input."""
+    if arguments is None:  # A process of our own, which would spend a tenth of its time collecting what imports make.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     notes = logging.StreamHandler(sys.stderr)
     notes.setFormatter(_Printable())
     log.addHandler(notes)

@@ -110,4 +110,5 @@ def _phrase(data: Dataset, reason: Reason) -> str:
 
 
 def _listed(names: list[str]) -> str:
+    names = [f"“{name}”" if ", " in name or " and " in name else name for name in names]
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
