@@ -82,11 +82,11 @@ def accuracy(folder: Path, names=("filmtrust", "ciao", "ml100k", "ml1m")) -> Non
         by_trust = [kr.TrustKNN(hops=hops) for hops in (1, 2, 3) if "trust" in case.sides]
         for model in [kind() for kind in KINDS[:3]] + by_trust:
             result = ours(model, case)[0]
-            voted = result["neighbours"].to_numpy() > 0
-            print(
-                f"{case.name} {model}: RMSE {rmse(result['prediction'], case.test):.4f}, {voted.mean():.0%} have a vote"
-            )
-            model.recommend(model.users[:20])
+            error, voted = rmse(result["prediction"], case.test), (result["neighbours"] > 0).mean()
+            start = time.process_time()
+            model.recommend(model.users[:50])
+            each = (time.process_time() - start) / 50
+            print(f"{case.name} {model}: RMSE {error:.4f}, {voted:.0%} have a vote, {1000 * each:.0f} ms of CPU a list")
 
 
 def memory(folder: Path) -> None:
