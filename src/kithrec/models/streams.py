@@ -21,11 +21,10 @@ from kithrec.models.provenance import Report
 from kithrec.models.settings import setting
 
 LASTING = 0.25  # The share of a row's weight that a learned half-life leaves in the user's taste for good.
-LATEST = 0.15  # The share of the rows that the weights and the half-life are fitted to predict.
-HALF_LIVES = 2.0 ** np.arange(-6, 2)  # In spans of the data.
+LATEST = 0.15  # The share of the rows that the half-life is fitted to predict.
+DOUBLINGS = np.arange(-7, 2)  # The half-lives that are tried, from the data's span.
 LIGHTEST = 0.01
 MOST_ROWS = 200_000
-FEWEST_LIKES = 20
 
 
 @dataclass(frozen=True)
@@ -85,9 +84,7 @@ class Streams:
         for name, weight in given.items():
             streams.weights[data.actions.index(name)] = weight
         if data.timed:
-            free = np.array([name not in given and code != data.target for code, name in enumerate(data.actions)])
-            half_lives = [settings.half_life * DAY] if settings.half_life else max(data.span, 1.0) * HALF_LIVES
-            streams._forecast(data, sample, np.flatnonzero(free), np.array(half_lives))
+            streams.half_life = settings.half_life * DAY if settings.half_life else streams._likeliest(data, sample)
             report.chosen["half_life"] = float(f"{streams.half_life / DAY:.3g}")
             report.note(f"A row counts half after {report.chosen['half_life']:g} days.")
         if data.actions:
@@ -143,32 +140,26 @@ class Streams:
         pairing = Pairing.of(history)
         return pairing.pairs.only(strength=self.strengths(data, pairing))
 
-    def _forecast(self, data: Dataset, sample: Pairing, free: Array, half_lives: Array) -> None:
-        """Picks the half-life and the `free` weights under which earlier rows best predict the latest likes.
+    def _likeliest(self, data: Dataset, sample: Pairing) -> float:
+        """The half-life under which earlier rows best predict the latest likes, with a mild pull to the middle.
 
-        A like is drawn either from the user's own affinities or from everybody's. Each weight starts from its action's
-        conversion rate, and the half-life from a quarter of the span.
+        A like is drawn from the user's own affinities, from everybody's, or from the whole catalogue.
         """
-        rows, self.half_life = sample.rows, float(half_lives[len(half_lives) // 2])
-        times = np.minimum(rows["time"], data.now)
+        half_lives, times = max(data.span, 1.0) * 2.0**DOUBLINGS, np.minimum(sample.rows["time"], data.now)
         cut = np.quantile(times[np.isfinite(times)], 1 - LATEST) if np.isfinite(times).any() else np.inf
-        likes = np.flatnonzero(sample.total((times > cut) & data.is_liked(rows), np.maximum))
-        if len(likes) < FEWEST_LIKES:
-            return
-        users, items, start = sample.pairs.owners(), sample.pairs.index, self.weights[free].copy()
-        actions = rows.columns.get("action", np.full(len(times), -1))
-        kinds = np.where(np.isfinite(rows.columns.get("rating", np.nan)), -1, actions)
-        early = np.where(times > cut, 0, np.maximum(self.worth(data, rows), 0))
-        parts = [early * ~np.isin(kinds, free), *(early * (kinds == kind) for kind in free)]
-        best = -np.inf
+        likes = np.flatnonzero(sample.total((times > cut) & data.is_liked(sample.rows), np.maximum))
+        early = np.where(times > cut, 0, np.maximum(self.worth(data, sample.rows), 0))
+        users, items, fits = sample.pairs.owners(), sample.pairs.index, []
         for half_life in half_lives:
-            decay = np.exp2(-np.fmax(cut - times, 0) / half_life)
-            pairs = np.array([sample.total(part * decay) for part in parts])
-            by_user, by_item = (np.array([np.bincount(side, part) for part in pairs]) for side in (users, items))
-            sums = (pairs[:, likes], by_user[:, users[likes]], by_item[:, items[likes]], pairs.sum(axis=1))
-            likelihood, factors = _best_factors(*sums, 1 / len(data.items), start)
-            if (likelihood := likelihood - np.log(half_life / half_lives[len(half_lives) // 2]) ** 2) > best:
-                best, self.half_life, self.weights[free] = likelihood, float(half_life), start * factors
+            pairs = sample.total(early * np.exp2(-np.fmax(cut - times, 0) / half_life))
+            mine, its = (np.bincount(side, pairs)[side[likes]] for side in (users, items))
+            common, anything = its / (pairs.sum() + 1e-30), np.full(len(likes), 1 / len(data.items))
+            chances = np.array([np.where(mine > 0, pairs[likes] / (mine + 1e-30), anything), common, anything])
+            shares = np.full(3, 1 / 3)
+            for _ in range(15):  # Expectation-maximisation of the three shares.
+                shares = (shares * (chances / (shares @ chances)).sum(axis=1) + 1) / (len(likes) + 3)
+            fits.append(np.log(shares @ chances).sum())
+        return float(half_lives[np.argmax(fits - (DOUBLINGS + 2) ** 2 / 2)])
 
 
 def rating_weights(data: Dataset, ratings: Array) -> Array:
@@ -180,37 +171,12 @@ def rating_weights(data: Dataset, ratings: Array) -> Array:
 
 
 def _conversions(data: Dataset, sample: Pairing) -> Array:
-    """For each action, the share of its pairs that also reached the target."""
+    """For each action, how often it is followed by the target on the same item."""
     weights = np.ones(len(data.actions) + 1)
     if data.actions:
-        actions = sample.rows["action"]
-        reached = sample.total(actions == data.target, np.maximum)
+        actions, times = sample.rows["action"], np.fmin(sample.rows.columns.get("time", data.now), data.now)
+        reached = sample.total(np.where(actions == data.target, times, -np.inf), np.maximum)
         for action in set(range(len(data.actions))) - {data.target}:
-            taken = sample.total(actions == action, np.maximum)
-            weights[action] = max(((taken & reached).sum() + 1) / (taken.sum() + 5), LIGHTEST)
+            taken = sample.total(np.where(actions == action, times, np.inf), np.minimum)
+            weights[action] = max((np.sum(taken <= reached) + 1) / (np.sum(taken < np.inf) + 5), LIGHTEST)
     return weights
-
-
-def _best_factors(
-    pair: Array, user: Array, item: Array, everybody: Array, uniform: float, start: Array
-) -> tuple[float, Array]:
-    """Coordinate ascent on the factors of all parts but the first. The sums are parts × likes."""
-
-    def likelihood(factors: Array) -> float:
-        own, mine, its, total = (np.append(1, factors) @ sums for sums in (pair, user, item, everybody))
-        common = 0.9 * its / (total + 1e-30) + 0.1 * uniform
-        own = np.where(mine > 0, own / (mine + 1e-30), common)
-        fit = max(np.log(share * own + (1 - share) * common).sum() for share in (0, 0.03, 0.1, 0.3, 0.6, 0.9))
-        return float(fit - 2 * np.sum(np.log(factors) ** 2))
-
-    factors = np.ones(len(start))
-    best = likelihood(factors)
-    for step in (3.0, 2.0, 1.4):
-        for place in range(len(start)):
-            for change in (step, 1 / step):
-                trial = factors.copy()
-                trial[place] = np.clip(trial[place] * change, LIGHTEST / start[place], 1 / start[place])
-                if (fit := likelihood(trial)) > best:
-                    best, factors = fit, trial
-                    break
-    return best, factors

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kithrec.data.dataset import Dataset
+from kithrec.data.rows import Rows
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
 from kithrec.models.ensemble.sources import Sources
@@ -36,14 +37,15 @@ class Witness:
 
     def reason(self, source: str, contribution: float) -> Reason:
         plain = Reason(source, contribution, PHRASES[source][contribution < 0])
-        if source == "dislikes" and contribution < 0 and (items := self._related(self.dislikes.index)):
+        if source == "dislikes" and contribution < 0 and (items := self._related(self.dislikes)):
             return Reason(source, contribution, "it is like {items}, which you disliked", items)
         if contribution < 0:
             return plain
-        if source == "taste" and (items := self._related(self.likes.index)):
+        if source == "taste" and (items := self._related(self.likes)):
             return Reason(source, contribution, "it goes with {items}", items)
         if source == "friends" and (friends := self._friends()):
-            return Reason(source, contribution, "{users}, whom you trust, liked it", users=friends)
+            did = "showed interest in" if self.request.cite_actions and self.data.actions else "liked"
+            return Reason(source, contribution, f"{{users}}, whom you trust, {did} it", users=friends)
         if source == "content" and (features := self._features()):
             return Reason(source, contribution, "you like {features}", features=features)
         if source == "popularity" and self.sources.tallies[self.item, at.T_FANS] < self.sources.means[at.T_FANS] * 5:
@@ -53,26 +55,26 @@ class Witness:
     def newness(self, contribution: float) -> Reason:
         return Reason("content", contribution, "it is new, and you like {features}", features=self._features())
 
-    def _related(self, own: Array) -> list[int]:
+    def _related(self, tastes: Rows) -> list[int]:
         """Those of the person's items that share the most fans with this one, for their size."""
-        sources, raters = self.sources, self.data.raters
+        sources, raters, own = self.sources, self.data.raters, tastes.index
         users = np.unique(raters.index[raters.span(self.item)][-MOST_RATERS:])
         theirs = sources.tastes.only("strength").select(users[users != self.person.codes[0]])
         theirs.spans[:, 1] = np.minimum(theirs.spans[:, 1], theirs.spans[:, 0] + at.MOST_PEER_ITEMS)
         theirs = theirs.packed()
-        shared = np.isin(theirs.index, own) & (theirs["strength"] > 0)
+        shared = np.isin(theirs.index, own, kind="table") & (theirs["strength"] > 0)
         counts = np.bincount(np.searchsorted(own, theirs.index[shared]), minlength=len(own))
-        return _strongest(own, counts / np.sqrt(sources.tallies[own, at.T_PEOPLE] + 3))
+        return _strongest(own, counts * np.abs(tastes["strength"]) / np.sqrt(sources.tallies[own, at.T_PEOPLE] + 3))
 
     def _friends(self) -> list[int]:
         """Trusted users who rated it well. What they merely viewed or bought is their own business."""
         links, raters = self.person.trusts.packed(), self.data.raters.select(np.array([self.item]))
         places = raters.positions()
         places = places[np.isin(raters.index[places], links.index)]
-        rows = raters.select(np.zeros(len(places), np.int64))
-        rows.spans[:] = places[:, None] + [0, 1]
-        rows = rows.packed()
+        rows = Rows(places[:, None] + np.arange(2), raters.index, raters.columns).packed()
         worth = self.sources.recipe.streams.worth(self.data, rows)
+        if "rating" in rows:
+            worth = worth * (np.isnan(rows["rating"]) | self.data.is_liked(rows) | (worth < 0))
         if not self.request.cite_actions:
             worth = worth * np.isfinite(rows.columns.get("rating", np.nan))
         warmth = np.bincount(np.searchsorted(links.index, rows.index), worth, len(links.index))
