@@ -22,5 +22,5 @@ check: .venv/.dev
 
 .venv/.dev: .venv/.core
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --editable '.[serve,tune,report,postgres]' --group dev
+	$(BIN)/python -m pip install --quiet --editable '.[serve,tune,report,postgres,cluster]' --group dev
 	touch $@

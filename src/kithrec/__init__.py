@@ -10,6 +10,7 @@ from kithrec.version import __version__ as __version__
 if TYPE_CHECKING:
     from kithrec.data.dataset import Dataset as Dataset
     from kithrec.data.tables import Source as Source
+    from kithrec.distributed import cluster as cluster
     from kithrec.live.replay import load as load
     from kithrec.models.audience import Visitor as Visitor
     from kithrec.models.base import Model as Model
@@ -25,6 +26,7 @@ _HOMES = {
     "Visitor": "models.audience",
     "evaluate": "evaluation",
     "tune": "evaluation",
+    "cluster": "distributed",
 } | {path.rpartition(".")[2]: f"models.{path.rpartition('.')[0]}" for path in MODELS.values()}
 
 __all__ = ["InputError", *_HOMES]

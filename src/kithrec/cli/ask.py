@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -11,6 +12,7 @@ from cyclopts import Parameter
 from kithrec.cli.inputs import Reading
 from kithrec.cli.options import (
     PLAIN,
+    Cluster,
     Many,
     ModelPath,
     Output,
@@ -21,11 +23,10 @@ from kithrec.cli.options import (
     ids_in,
     open_model,
 )
+from kithrec.distributed import cluster
 from kithrec.errors import InputError, require
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from kithrec.models.audience import Visitor
 
 Count = Annotated[int, Parameter(name="-n", help="How many.")]
@@ -92,6 +93,7 @@ def recommend(
     cite_actions: CiteActions = False,
     output: Output = None,
     threads: Threads = None,
+    address: Cluster = None,
     newcomer: Newcomer = NOBODY,
     reading: Reading = PLAIN,
 ) -> None:
@@ -114,6 +116,7 @@ def recommend(
     """
     from kithrec.cli.output import emit
     from kithrec.data.tables import read_pairs
+    from kithrec.kernels import workers
     from kithrec.models.audience import id_series
     from kithrec.progress import track
 
@@ -135,12 +138,11 @@ def recommend(
     step = max(1, ROWS_A_BATCH // max(n, 1))
     if strict and len(names) > step:  # Refuse before the first batch has gone down a pipe.
         fitted.recommend(names, 1, allow=[], strict=True)
-
-    def batches() -> Iterator[pl.DataFrame]:
-        for start in track(range(0, max(len(names), 1), step), "Making lists"):
-            yield fitted.recommend(names.slice(start, step), n, **options)
-
-    return emit(batches(), output)
+    with cluster(address):
+        pool, starts = workers.current(), range(0, max(len(names), 1), step)
+        lists = pool.keep(partial(fitted.recommend, n=n, **options))
+        frames = pool.each(call, ((lists, names.slice(start, step)) for start in starts))
+        return emit(track(frames, "Making lists", len(starts)), output)
 
 
 def predict(

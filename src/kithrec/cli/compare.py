@@ -15,6 +15,7 @@ from kithrec.cli.inputs import Reading
 from kithrec.cli.options import (
     NO_INPUTS,
     PLAIN,
+    Cluster,
     Inputs,
     Output,
     Repeated,
@@ -24,6 +25,7 @@ from kithrec.cli.options import (
     commas,
     source,
 )
+from kithrec.distributed import cluster
 from kithrec.errors import InputError, import_extra, require, unknown
 from kithrec.files import replacing
 from kithrec.models.registry import DEFAULT, MODELS, model_class
@@ -82,6 +84,7 @@ def evaluate(
     table: Literal["scores", "differences", "slices", "ablation"] = "scores",
     output: Output = None,
     threads: Threads = None,
+    address: Cluster = None,
     testing: Testing = USUAL,
     inputs: Inputs = NO_INPUTS,
     reading: Reading = PLAIN,
@@ -103,7 +106,8 @@ def evaluate(
     names = commas(",".join(model)) or []
     data = inputs.dataset(files, reading)
     models = _built(list(MODELS) if "all" in names else names or usual_models(data), settings, testing.seed, threads)
-    result = evaluation.evaluate(data, models, ablate=ablate, **testing.options(reading, data))
+    with cluster(address):
+        result = evaluation.evaluate(data, models, ablate=ablate, **testing.options(reading, data))
     if table == "scores" and not output and sys.stdout.isatty():
         _show_scores(result)
     else:
@@ -115,11 +119,13 @@ def tune(
     *files: str,
     model: str = DEFAULT,
     trials: int = 30,
+    batch: int = 4,
     seconds: float | None = None,
     settings: Settings = (),
     report: ReportPath = None,
     output: Output = None,
     threads: Threads = None,
+    address: Cluster = None,
     testing: Testing = USUAL,
     inputs: Inputs = NO_INPUTS,
     reading: Reading = PLAIN,
@@ -130,6 +136,7 @@ def tune(
         files: Tables of user and item, perhaps with rating, action, count and time.
         model: The model to tune.
         trials: How many settings to try.
+        batch: How many trials are chosen at a time, and so can run at once on a cluster.
         seconds: Start no trial after this long.
         settings: KEY=VALUE to keep fixed.
     """
@@ -140,7 +147,9 @@ def tune(
     [given], fixed = _built([model], settings, testing.seed, threads), _settings_for(model, settings)
     space = {name: values for name, values in given.search_space.items() if name not in fixed}
     data = inputs.dataset(files, reading)
-    found = evaluation.tune(data, given, trials=trials, seconds=seconds, space=space, **testing.options(reading, data))
+    options = testing.options(reading, data)
+    with cluster(address):
+        found = evaluation.tune(data, given, trials=trials, batch=batch, seconds=seconds, space=space, **options)
     emit(found.trials, output)
     words = [word for name, value in (fixed | found.settings).items() for word in ("--set", f"{name}={value}")]
     advice = f"To use the best settings, give `kithrec fit` these options: {shlex.join(['--model', model, *words])}"

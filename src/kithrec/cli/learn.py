@@ -8,7 +8,19 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from kithrec.cli.inputs import Reading
-from kithrec.cli.options import NO_INPUTS, PLAIN, Inputs, Output, Seed, Settings, Threads, assignments, open_model
+from kithrec.cli.options import (
+    NO_INPUTS,
+    PLAIN,
+    Cluster,
+    Inputs,
+    Output,
+    Seed,
+    Settings,
+    Threads,
+    assignments,
+    open_model,
+)
+from kithrec.distributed import cluster
 from kithrec.errors import require
 from kithrec.models.registry import DEFAULT, MODELS, model_class
 from kithrec.progress import log
@@ -21,6 +33,7 @@ def fit(
     settings: Settings = (),
     seed: Seed = None,
     threads: Threads = None,
+    address: Cluster = None,
     like: Path | None = None,
     force: bool = False,
     inputs: Inputs = NO_INPUTS,
@@ -44,7 +57,8 @@ def fit(
     old = open_model(like) if like else None
     kind = old.unfitted if old and model in (None, old.name) else model_class(model or DEFAULT)
     fitted = kind(**given)
-    fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
+    with cluster(address):
+        fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
     publish(fitted, output, like)
     figures = "".join(f" Validation {metric} {value:.4f}." for metric, value in fitted.report.validation.items())
     log.info(f"Fitted {fitted.name} in {fitted.report.seconds:.1f} s and wrote {output}.{figures}")

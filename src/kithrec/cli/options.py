@@ -29,6 +29,10 @@ Output = Annotated[
     Path | None, Parameter(name=["--output", "-o"], help="A .csv, .tsv, .parquet, .json or .jsonl file to write.")
 ]
 Threads = Annotated[int | None, Parameter(help="How many threads to use. By default, one for each core.")]
+Cluster = Annotated[
+    str | None,
+    Parameter(name="--cluster", help="Work on a Ray cluster: HOST:PORT of its head, or local for one on this machine."),
+]
 Seed = Annotated[int | None, Parameter(help="The random seed. By default, 0.")]
 Settings = Annotated[
     Repeated, Parameter(name="--set", help="A model's setting as KEY=VALUE. `kithrec models NAME` lists them.")

@@ -49,12 +49,12 @@ class Marks:
 
 
 def measure(model: Model[Any], exam: Exam, without: str | None) -> Marks:
-    """Fits a copy of the model, perhaps without one input. The arguments and the result can be pickled."""
+    """Fits the model, perhaps without one input. The arguments and the result can be pickled."""
     marks, digest = Marks(), hashlib.sha256()
     with _quiet(), runner.threads(model.threads):
         try:
             with _stopwatch(marks, "fit_seconds"):
-                model = model.unfitted().fit(exam.train.without(without) if without else exam.train)
+                model.fit(exam.train.without(without) if without else exam.train)
         except InputError as error:
             return Marks(refusal=str(error))
         if exam.ratings.height and model.scorer.predicts_ratings():

@@ -1,10 +1,10 @@
 """A model's marks over all folds, and the difference between two models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, starmap
-from typing import Any
+from itertools import islice
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,12 @@ import polars as pl
 from kithrec.data.metrics import METRICS, resampled_means
 from kithrec.evaluation.exam import Exam
 from kithrec.evaluation.measure import Marks, measure
+from kithrec.kernels import workers
 from kithrec.kernels.jit import Array
 from kithrec.models.base import Model
 from kithrec.progress import track
+
+Job: TypeAlias = tuple[Model[Any], str | None]  # A model, and perhaps an input that it must do without.
 
 FEWEST_USERS = 20  # With fewer, a bootstrap interval is too narrow to be believed.
 UNSURE = "cannot tell"
@@ -98,11 +101,21 @@ class Scores:
         return self._resamples[metric]
 
 
-def score_all(jobs: Mapping[str, tuple[Model[Any], str | None]], exams: Sequence[Exam]) -> dict[str, Scores]:
-    """Measures each model, less the input beside it, on each fold. Every fit of a comparison or a search is here."""
-    work = [(model, exam, without) for model, without in jobs.values() for exam in exams]
-    marks = iter(list(starmap(measure, track(work, "Fitting and marking"))))
-    return {name: Scores(list(islice(marks, len(exams)))) for name in jobs}
+def score_each(jobs: Iterable[Job], exams: Sequence[Exam], count: int) -> Iterator[Scores]:
+    """Measures up to `count` jobs on each fold, taking a job only when a worker is free for it.
+
+    Every fit of a comparison or a search is here.
+    """
+    pool = workers.current()
+    kept = [pool.keep(exam) for exam in exams]
+    tasks = ((model.unfitted(), exam, without) for model, without in jobs for exam in kept)
+    marks = track(pool.each(measure, tasks), "Fitting and marking", count * len(exams))
+    while folds := list(islice(marks, len(exams))):
+        yield Scores(folds)
+
+
+def score_all(jobs: Mapping[str, Job], exams: Sequence[Exam]) -> dict[str, Scores]:
+    return dict(zip(jobs, score_each(jobs.values(), exams, len(jobs)), strict=True))
 
 
 def score(model: Model[Any], exams: Sequence[Exam]) -> Scores:

@@ -18,7 +18,7 @@ from kithrec.errors import InputError, import_extra, require
 from kithrec.evaluation.comparison import ModelLike, as_dataset, as_model, compare, exams_for, given_settings
 from kithrec.evaluation.exam import Exam, Rules
 from kithrec.evaluation.result import Evaluation
-from kithrec.evaluation.scores import UNSURE, score
+from kithrec.evaluation.scores import UNSURE, score, score_each
 from kithrec.models.base import Model
 from kithrec.models.registry import DEFAULT
 from kithrec.models.settings import Between
@@ -54,6 +54,7 @@ def tune(
     model: ModelLike = DEFAULT,
     *,
     trials: int = 30,
+    batch: int = 4,
     seconds: float | None = None,
     space: Space | None = None,
     split: str | None = None,
@@ -77,12 +78,14 @@ def tune(
         data: A Dataset, or one table of interactions.
         model: A model or its name. Settings that differ from their defaults stay as they are.
         trials: How many settings to try, after the given ones.
+        batch: How many trials are chosen at a time, and so can run at once on a cluster.
         seconds: Start no trial after this long.
         space: For each setting a list of choices or a `Between`, in place of the model's `search_space`.
         metric: What to optimise. By default, rmse for a model that is made to predict ratings, and otherwise ndcg.
     """
     optuna = import_extra("optuna", "tune")
     require(trials >= 1, f"trials must be at least 1, not {trials}")
+    require(batch >= 1, f"batch must be at least 1, not {batch}")
     require(seconds is None or seconds > 0, f"seconds must be more than 0, not {seconds}")
     plan, rules = Plan(split, holdout, folds, cut, test, seed), Rules(k, keep_seen, sample)
     data, model = as_dataset(data), as_model(model, seed, threads)
@@ -98,7 +101,8 @@ def tune(
     inner = Plan(None if kind == "given" else kind, holdout, folds, seed=seed).split(outer.folds[0].train)
     exams = [exam.only(METRICS[metric].of) for exam in exams_for(inner, rules, metric, seed)[0]]
     with _study(optuna, metric, seed) as study:
-        tried = _search(study, model, space, exams, metric, trials, seconds)
+        batches = [min(batch, trials - done) for done in range(0, trials, batch)]
+        tried = _search(study, model, space, exams, metric, batches, time.monotonic() + (seconds or math.inf))
 
     order = sorted(range(len(tried)), key=lambda trial: -METRICS[metric].sign * tried[trial][1])
     settings = tried[order[0]][0]
@@ -135,31 +139,36 @@ def _study(optuna: Any, metric: str, seed: int) -> Iterator[Any]:
 
 
 def _search(
-    study: Any, model: Model[Any], space: Space, exams: list[Exam], metric: str, trials: int, seconds: float | None
+    study: Any, model: Model[Any], space: Space, exams: list[Exam], metric: str, batches: list[int], deadline: float
 ) -> list[tuple[dict[str, Any], float]]:
-    """The settings and figure of each distinct trial that could be fitted, starting with the model as it is."""
-    start, first = time.monotonic(), score(model, exams)
+    """The settings and figure of each distinct trial that could be fitted, starting with the model as it is.
+
+    The study hears of a batch only once all of it is done, so the number of workers cannot change the search.
+    """
+    first = score(model, exams)
     if first.refusal or (figure := first.figure(metric)) is None:
         raise InputError(first.refusal or f"{model.name} predicts no ratings, so it has no {metric}: tune it for ndcg")
     tried: list[tuple[dict[str, Any], float]] = [({}, figure)]
     log.info(f"As given: {metric} {figure:.4f}")
-    for _ in range(trials):
-        if seconds is not None and time.monotonic() - start > seconds:
+    for size in batches:
+        if time.monotonic() > deadline:
             break
-        trial = study.ask()
-        settings = {name: _suggest(trial, model, name, values) for name, values in space.items()}
-        if repeats := [figure for earlier, figure in tried if earlier == settings]:
-            study.tell(trial, repeats[0])
-            continue
-        scores = score(model.unfitted(**settings), exams)
-        spelled = " ".join(f"{name}={value}" for name, value in settings.items())
-        figure = None if scores.refusal else scores.figure(metric)
-        if figure is None or math.isnan(figure):
-            log.warning(f"Skipped {spelled}: {scores.refusal or 'the fit diverged'}.")
-            continue
-        study.tell(trial, figure)
-        log.info(f"Trial {len(tried)}: {metric} {figure:.4f} with {spelled}")
-        tried.append((settings, figure))
+        trials = [study.ask() for _ in range(size)]
+        asked = [{name: _suggest(trial, model, name, values) for name, values in space.items()} for trial in trials]
+        known = [settings for settings, _ in tried]
+        fresh = [settings for place, settings in enumerate(asked) if settings not in known + asked[:place]]
+        jobs = ((model.unfitted(**settings), None) for settings in fresh if time.monotonic() <= deadline)
+        for scores, settings in zip(score_each(jobs, exams, len(fresh)), fresh, strict=False):
+            spelled = " ".join(f"{name}={value}" for name, value in settings.items())
+            figure = None if scores.refusal else scores.figure(metric)
+            if figure is None or math.isnan(figure):
+                log.warning(f"Skipped {spelled}: {scores.refusal or 'the fit diverged'}.")
+            else:
+                log.info(f"Trial {len(tried)}: {metric} {figure:.4f} with {spelled}")
+                tried.append((settings, figure))
+        for trial, settings in zip(trials, asked, strict=True):
+            if figures := [figure for earlier, figure in tried if earlier == settings]:
+                study.tell(trial, figures[0])
     return tried
 
 

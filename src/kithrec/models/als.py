@@ -10,10 +10,11 @@ from kithrec.data.arrays import grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
+from kithrec.kernels import workers
 from kithrec.kernels.conjugate import improve_rows
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import aligned_zeros, whole_lanes
-from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.runner import cut, cut_evenly, run
 from kithrec.kernels.solver import solve_rows
 from kithrec.models.base import Model
 from kithrec.models.factors import FactorScorer, ItemFactors
@@ -79,14 +80,38 @@ def _weighted(tastes: Rows, confidence: float) -> Rows:
     return tastes.only(weight=weights, pull=(1 + weights) * (tastes["strength"] > 0))
 
 
+class _Shard:
+    """A range of one side's rows, which stays with one worker for the whole fit."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.blocks = rows, rows.blocks()
+        self.long = np.flatnonzero(rows.sizes > LONGEST_EXACT)
+        self.long_rows, self.short_spans = rows.select(self.long), rows.spans.copy()
+        self.short_spans[self.long] = 0
+
+    def solve(self, vectors: Array, fixed: Array, precision: Array, exactly: bool) -> Array:
+        """Overwrites and returns `vectors`, which hold a guess for each long row."""
+        problem = (self.rows.index, self.rows["weight"], self.rows["pull"], fixed, precision)
+        if exactly:
+            run(solve_rows, self.blocks, self.rows.spans, *problem, vectors)
+        else:
+            guesses = vectors[self.long]
+            run(improve_rows, self.long_rows.blocks(), self.long_rows.spans, *problem, STEPS, guesses)
+            run(solve_rows, self.blocks, self.short_spans, *problem, vectors)
+            vectors[self.long] = guesses
+        return vectors
+
+
 class _Side:
     """The users or the items, while they are being fitted."""
 
     def __init__(self, rows: Rows, width: int) -> None:
-        self.rows, self.blocks, self.vectors = rows, rows.blocks(), aligned_zeros(len(rows), width)
+        self.workers, self.vectors = workers.current(), aligned_zeros(len(rows), width)
         self.long = np.flatnonzero(rows.sizes > LONGEST_EXACT)
-        self.long_rows, self.short_spans = rows.select(self.long), rows.spans.copy()
-        self.short_spans[self.long] = 0
+        self.shards = [
+            (self.workers.keep(_Shard(rows.select(np.arange(start, stop)).packed())), self.vectors[start:stop])
+            for start, stop in cut(rows.sizes + 2, 1, self.workers.count)
+        ]
 
     def solve(self, other: "_Side", rank: int, regularization: float, exactly: bool = False) -> Array:
         """Half a sweep, in the basis where the other side's Gram matrix is diagonal. Returns that diagonal plus λ."""
@@ -96,14 +121,11 @@ class _Side:
         spectrum, rotation[:rank, :rank] = np.linalg.eigh(gram[:rank, :rank])
         precision[:rank] += np.maximum(spectrum, 0)
         run(lambda start, stop: np.matmul(fixed[start:stop], rotation, out=fixed[start:stop]), pieces)
-        problem = (self.rows.index, self.rows["weight"], self.rows["pull"], fixed, precision)
-        if exactly:
-            run(solve_rows, self.blocks, self.rows.spans, *problem, self.vectors)
-        else:
-            guesses = self.vectors[self.long] @ rotation
-            run(improve_rows, self.long_rows.blocks(), self.long_rows.spans, *problem, STEPS, guesses)
-            run(solve_rows, self.blocks, self.short_spans, *problem, self.vectors)
-            self.vectors[self.long] = guesses
+        self.vectors[self.long] = self.vectors[self.long] @ rotation
+        problem = (self.workers.keep(fixed), precision, exactly)
+        results = self.workers.each(_Shard.solve, [(shard, vectors, *problem) for shard, vectors in self.shards])
+        for (_, vectors), result in zip(self.shards, results, strict=True):
+            vectors[:] = result
         return precision
 
 
