@@ -16,6 +16,7 @@ from kithrec.models.bayes.priors import LINKS, Inputs, mapped
 from kithrec.models.bayes.sampler import USER_SHAPE
 
 ROUNDS = 4
+CAUTION = 1.5  # A solved row takes the other side as exact, which it is not. A tighter prior makes up for that.
 UNDERSTATED = 3.0
 LEAST_DOUBT = 0.5  # A noise that was learned to be small is the least to be trusted.
 
@@ -104,6 +105,7 @@ def solved(
     count, spans, index = len(rows), rows.spans, np.arange(len(targets), dtype=np.int32)
     (design, biases), vectors, noise = as_design(others), np.empty_like(centres), np.ones(count, np.float32)
     weights, (products, residuals) = counted / np.float32(variance or 1), np.empty((2, len(targets)), np.float32)
+    precision = precision * np.float32(CAUTION)
     for _ in range(ROUNDS if len(targets) and (cells or variance) else 1):
         solve_rows(0, count, spans, index, weights, weights * (targets - biases), design, precision, vectors, centres)
         gibbs.subtract_products(0, count, spans, index, targets, vectors, design, biases, products, residuals)

@@ -34,8 +34,8 @@ def reasons_for(model: "Posterior", data: Dataset, person: People, item: int, re
     reasons = [Reason("attributes", parts["features"], f"people like you rate it {_way(parts['features'])}")]
     if person.history.sizes[0]:
         items = _strongest(*_influences(model, person, tastes, direction), own)
-        phrase = "of how you rated {items}" if items else f"people with your history rate it {_way(own)}"
-        reasons.append(Reason("taste", own, phrase, items))
+        who = "people who rate {items} as you do" if items else "people with your history"
+        reasons.append(Reason("taste", own, f"{who} rate it {_way(own)}", items))
     if circle:
         friends = inputs["trusts"].index
         named = _strongest(friends, inputs["trusts"]["value"] * (maps["trusts"][friends] @ direction), circle)
@@ -64,7 +64,7 @@ def _effects(
         Reason("content", parts["feature"], f"you rate {{features}} {_way(parts['feature'])}", features=features),
         Reason("fame", parts["fame"], f"you rate {known} items {_way(parts['fame'])}"),
         Reason("context", parts["context"], f"it is rated {_way(parts['context'])} in this situation"),
-        Reason("repeat", parts["item"], "of how you rated it before", [item]),
+        Reason("repeat", parts["item"], f"you rated it {_way(parts['item'])} before", [item]),
     ]
     if model.opinions and parts["friends"]:
         links = heard(person.trusts).packed()
