@@ -15,17 +15,17 @@ __all__ = ["Bayes", "BayesSettings", "Posterior"]
 @dataclass(frozen=True)
 class BayesSettings:
     rank: int | None = setting(None, "Dimensions of taste. One less than a multiple of 8 wastes nothing.", 0, 255)
-    sweeps: int | None = setting(None, "Rounds of the sampler. More never overfit.", 1)
+    sweeps: int | None = setting(None, "Rounds of the sampler. More are usually a little more accurate.", 1)
 
 
 class Bayes(Model[BayesSettings]):
     """Predicts ratings with intervals, from every input that the data has, with nothing to tune.
 
     Prediction: μ + p(u)·q(j) + b(u) + b(j) + effects, averaged over the posterior. Noise is Gaussian, with a precision
-    for each user. The prior of [p(u), b(u)] is centred on a linear map of the items met, the links both ways, the
-    attributes and the activity; that of [q(j), b(j)] on one of who met it, its features and its popularity. The effects
-    are sparse offsets for features, friends' ratings, time and context. Every precision is learned. An unknown user
-    or item is placed by its links and features, or else is a typical newcomer.
+    for each user and item. The prior of [p(u), b(u)] is centred on a linear map of the items met, the links both ways,
+    the attributes and the activity; that of [q(j), b(j)] on one of who met it, its features and its popularity. The
+    effects are sparse offsets for features, friends' ratings, time and context. Every precision is learned. An unknown
+    user or item is placed by its links and features, or else is a typical newcomer.
 
     After Salakhutdinov and Mnih (2008), Agarwal and Chen (2009) and Rendle (2012).
     """
