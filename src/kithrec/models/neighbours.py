@@ -101,9 +101,6 @@ class Neighbours(Scorer):
     def voted(self, centres: Array, tallies: Array) -> Array:
         return (centres + tallies[:, 0] / np.maximum(tallies[:, 1] + self.damping, 1e-300)).astype(np.float32)
 
-    def basis(self, data: Dataset, people: People) -> Array:
-        return super().basis(data, replace(people, history=ratings_in(people.history.only("rating"))))
-
     def check(self, data: Dataset) -> None:
         self.centre.check(data)
         sound.holds(data.rated and self.k >= 1)

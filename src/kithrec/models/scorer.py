@@ -1,13 +1,13 @@
 """What a fitted model computes, in codes and arrays. Ids, filters and files are dealt with around it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
 from kithrec.data.arrays import rows_of
 from kithrec.data.changes import Changes
-from kithrec.data.dataset import Dataset
+from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import run
@@ -110,6 +110,7 @@ class Scorer:
     """
 
     rates: ClassVar[bool] = True  # Whether `predict` gives ratings.
+    reads_actions: ClassVar[bool] = False  # Whether, besides ratings, other rows tell it about a person.
     sources: ClassVar[tuple[int, ...]] = (HISTORY,)  # What it can serve a person from.
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
@@ -154,6 +155,8 @@ class Scorer:
 
     def basis(self, data: Dataset, people: People) -> Array:
         """For each person, the place in BASES of the best thing that they can be served from."""
+        if self.predicts_ratings() and not self.reads_actions:
+            people = replace(people, history=ratings_in(people.history.only("rating")))
         basis = np.full(len(people), POPULATION, np.uint8)
         if HISTORY in self.sources:
             basis[people.history.sizes > 0] = HISTORY

@@ -24,6 +24,7 @@ BATCH = 8192
 
 @dataclass
 class Blend(Scorer):
+    reads_actions = True
     sources = (HISTORY, FRIENDS, FEATURES)
 
     signals: Sources
@@ -70,7 +71,7 @@ class Blend(Scorer):
         network = self._network(request)
         run_pass(self.signals, network, data, person, request.context[None], asked=asked)
         scratch, witness = last_scratch(), Witness(self.signals, data, person, item, request)
-        parts = {source: float(part[0]) for source, part in network.parts(scratch.inputs[:1]).items()}
+        parts = {source: float(part[0]) for source, part in network.parts(scratch.inputs[:1], data.timed).items()}
         lift = float(scratch.signals[0, at.CONTENT_MATCH])
         if scratch.counts[at.STANDING] == at.LIFTED:
             reasons = [witness.newness(lift)]

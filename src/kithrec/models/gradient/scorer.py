@@ -1,6 +1,6 @@
 """Serving and fold-in for the gradient models."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -82,11 +82,6 @@ class Factors(FactorScorer):
     def predict(self, data: Dataset, people: People, pairs: Pairs) -> dict[str, Array]:
         ratings = self.link.ratings(self.score(data, people, pairs))
         return {"prediction": ratings.clip(*data.scale) if self.predicts_ratings() else ratings}
-
-    def basis(self, data: Dataset, people: People) -> Array:
-        if self.predicts_ratings():
-            people = replace(people, history=ratings_in(people.history.only("rating")))
-        return super().basis(data, people)
 
     def check(self, data: Dataset) -> None:
         super().check(data)
