@@ -221,6 +221,7 @@ def test_the_fit_says_what_it_chose_and_learned(model):
     assert (model.report.chosen["held out"], events.report.chosen["held out"]) == ("random rows", "the latest rows")
     assert {"half_life", "weights"} <= events.report.chosen.keys()
     shares = model.shares()
+    assert "trend" not in shares["source"] and "trend" in events.shares()["source"]
     assert shares.drop("source").sum().row(0) == pytest.approx((1, 1, 1))
     friends = shares.filter(source="friends")
     assert friends["new"][0] > friends["heavy"][0] and shares.filter(source="taste")["new"][0] == 0

@@ -53,8 +53,10 @@ class Factorisation:
         confidence, regularization = settings.confidence, settings.regularization
         if confidence is None:
             confidence = float(0.4 * np.sqrt(counts.prod() / pairs))
-        if regularization is None:  # A random matrix of this density has singular values up to that sum of roots.
-            regularization = float(0.55 * (1 + confidence) * np.sqrt(pairs / counts).sum())
+        if regularization is None:  # A random matrix with rows this long has singular values up to that sum of roots.
+            lengths = (tastes.sizes, np.bincount(tastes.index))
+            noise = sum(np.exp(each @ np.log(np.maximum(each, 1)) / pairs / 2) for each in lengths)
+            regularization = float(0.42 * (1 + confidence) * noise)
         by_user = _weighted(tastes, confidence)
         user_side, item_side = (
             _Side(rows, whole_lanes(settings.rank)) for rows in (by_user, by_user.transposed(items))

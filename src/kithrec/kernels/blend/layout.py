@@ -28,10 +28,9 @@ MOST_ANCHORS = 32  # Those of them that each candidate is compared with.
 MOST_RATERS = 8192  # Over all of those items.
 MOST_LINKS = 128
 MOST_SECOND_LINKS = 48
-MOST_PEER_ITEMS = 256
-PEERS = 96  # From each way of finding them.
-BY_OVERLAP, BY_RARITY, BY_LINK, BY_WALK, PEER_WAYS = range(5)
-QUOTA = 48  # Candidates from each way of finding them.
+MOST_PEER_ITEMS = 160
+PEER_QUOTAS = (80, 32, 64, 32)  # From each way of choosing them.
+SHELF = 48  # The items in a showcase, and the places of a list among which new items are put.
 MOST_CANDIDATES = 1024
 HIDDEN = 32
 
@@ -103,7 +102,7 @@ class Network(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory. A slot is a row of a compact table; slot 0 stands for all that were not met.
 
-    Slots and the profile are zero between persons, and are cleared by retracing what was touched.
+    Slots, their tables and the profile are zero between persons, and are cleared by retracing what was touched.
     """
 
     user_slots: Array
@@ -119,8 +118,11 @@ class Scratch(NamedTuple):
     head_scores: Array
     queries: Array
     anchors: Array
-    peer_heaps: Array
+    peers: Array
     peer_keys: Array
+    item_keys: Array
+    histogram: Array
+    chosen: Array
     heaps: Array
     keys: Array
     shares: Array
@@ -133,7 +135,7 @@ class Scratch(NamedTuple):
     counts: Array  # How much of the tables is in use.
 
 
-USERS, ITEMS, FEATURES, CANDIDATES, STANDING = range(5)  # The counts. The last is `listed` of the item asked.
+USERS, ITEMS, FEATURES, PEERS, CANDIDATES, STANDING = range(6)  # The counts. The last is `listed` of the item asked.
 SHORTLISTED, LIFTED = 1, 2
 Q_OWN, Q_FRIENDS, Q_ATTRIBUTES, Q_ALL = range(4)  # The queries.
 P_SHARE, P_OF_LATE, P_LIFT, P_MET = range(4)  # The profile, for each feature.

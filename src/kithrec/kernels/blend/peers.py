@@ -4,11 +4,11 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Crowd, Persons, Ragged, Scratch
-from kithrec.kernels.blend.tools import HALF, ONE, TINY, ZERO, empty_heaps, lateness, product, size_of, slot_of, stage
+from kithrec.kernels.blend.tools import HALF, ONE, TINY, ZERO, lateness, product, select, size_of, slot_of, stage
 from kithrec.kernels.lanes import LANES, load, store
-from kithrec.kernels.top import offer
 
 OVERLAP, RARE, OF_LATE, TRUSTS, FOLLOWS, WALK, TAKEN = range(7)  # A tie to another user.
+BY_OVERLAP, BY_RARITY, BY_LINK, BY_WALK = range(4)  # The ways of choosing peers.
 FADING = np.array([[0, 0, 0, 0, 0.25, 0.25, 2, 0.5]], np.float32)  # The rates of the second eight signals.
 
 
@@ -29,7 +29,7 @@ def tie_by_items(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> 
             user = raters.index[k]
             if user != previous and user != code:
                 agrees = HALF if len(raters.value) and raters.value[k] < crowd.liked else ONE
-                slot, used = slot_of(slots, users, ties, used, user)
+                slot, used = slot_of(slots, users, used, user)
                 ties[np.uint64(slot), OVERLAP] += agrees * overlap
                 ties[np.uint64(slot), RARE] += agrees * rare
                 ties[np.uint64(slot), OF_LATE] += agrees * of_late
@@ -43,39 +43,40 @@ def tie_by_links(crowd: Crowd, links: Ragged, row: int, kind: int, scratch: Scra
     slots, users, ties, used = scratch.user_slots, scratch.users, scratch.ties, scratch.counts[at.USERS]
     for link in range(links.spans[row, 0], links.spans[row, 1], 1 + size_of(links.spans, row) // (at.MOST_LINKS + 1)):
         friend, weight = links.index[link], links.value[link]
-        slot, used = slot_of(slots, users, ties, used, friend)
+        slot, used = slot_of(slots, users, used, friend)
         ties[slot, kind] = weight
         for onward in (crowd.trusts, crowd.trusters):
             end, degree = onward.spans[friend, 1], size_of(onward.spans, friend)
             share = weight / np.float32(np.sqrt(degree + 2))
             for k in range(np.uint64(end - min(degree, at.MOST_SECOND_LINKS)), np.uint64(end)):
-                slot, used = slot_of(slots, users, ties, used, onward.index[k])
+                slot, used = slot_of(slots, users, used, onward.index[k])
                 ties[np.uint64(slot), WALK] += share * onward.value[k]
     scratch.counts[at.USERS] = used
 
 
 @stage
 def choose_peers(crowd: Crowd, code: int, scratch: Scratch) -> None:
-    """Normalises the ties, and keeps the best in each way."""
-    ties, heaps, keys, closest = scratch.ties, scratch.peer_heaps, scratch.peer_keys, np.float32(1e-9)
-    empty_heaps(heaps, keys)
-    for slot in range(np.uint64(1), np.uint64(scratch.counts[at.USERS])):
+    """Normalises the ties, and fills `peers` with the best in each way."""
+    ties, keys, closest, count = scratch.ties, scratch.peer_keys, np.float32(1e-9), scratch.counts[at.USERS]
+    for slot in range(np.uint64(1), np.uint64(count)):
         user = np.uint32(scratch.users[slot])
         size = size_of(crowd.tastes.spans, user)
-        if size == 0 or user == code:
-            continue
-        for column in (OVERLAP, RARE, OF_LATE):
-            ties[slot, column] /= np.sqrt(np.float32(size + 10))
-        if ties[slot, WALK] > 0:
-            degree = size_of(crowd.trusts.spans, user) + size_of(crowd.trusters.spans, user)
-            ties[slot, WALK] /= np.sqrt(np.float32(degree + 4))
-        cosine, walk, closest = ties[slot, OVERLAP], ties[slot, WALK], max(closest, ties[slot, OVERLAP])
-        linked = (ties[slot, TRUSTS] + HALF * ties[slot, FOLLOWS]) * (ONE + cosine + walk)
-        ways = (cosine, ties[slot, RARE] + HALF * ties[slot, OF_LATE], linked, walk)
-        for way in range(at.PEER_WAYS):
-            if ways[way] > keys[way, 0]:
-                offer(heaps, keys, way, np.int64(slot), ways[way])
-    scratch.person[0, at.KIN_BEST] = closest
+        counts = np.float32(size > 0 and user != code)
+        norm = counts / np.sqrt(np.float32(size + 10))
+        cosine, rare, of_late = ties[slot, OVERLAP] * norm, ties[slot, RARE] * norm, ties[slot, OF_LATE] * norm
+        walk, closest = ties[slot, WALK] * counts, max(closest, cosine)
+        if walk > 0:
+            walk /= np.sqrt(np.float32(size_of(crowd.trusts.spans, user) + size_of(crowd.trusters.spans, user) + 4))
+        ties[slot, OVERLAP], ties[slot, RARE], ties[slot, OF_LATE], ties[slot, WALK] = cosine, rare, of_late, walk
+        keys[BY_OVERLAP, slot], keys[BY_RARITY, slot], keys[BY_WALK, slot] = cosine, rare + HALF * of_late, walk
+        keys[BY_LINK, slot] = (ties[slot, TRUSTS] + HALF * ties[slot, FOLLOWS]) * (ONE + cosine + walk) * counts
+    scratch.person[0, at.KIN_BEST], scratch.counts[at.PEERS] = closest, 0
+    for way in range(len(at.PEER_QUOTAS)):
+        for place in range(select(keys[way], count, at.PEER_QUOTAS[way], scratch.histogram, scratch.chosen)):
+            peer = scratch.chosen[place]
+            if not ties[peer, TAKEN]:
+                ties[peer, TAKEN], scratch.peers[scratch.counts[at.PEERS]] = 1, peer
+                scratch.counts[at.PEERS] += 1
 
 
 @stage
@@ -84,12 +85,11 @@ def form_queries(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> 
     queries, vectors, weight, square = scratch.queries, crowd.user_vectors, HALF, TINY
     for d in range(0, vectors.shape[1], LANES):
         store(queries, at.Q_FRIENDS, d, 0)
-    for place in range(at.PEERS):
-        if scratch.peer_heaps[at.BY_LINK, place] >= 0:
-            friend, share = scratch.users[scratch.peer_heaps[at.BY_LINK, place]], scratch.peer_keys[at.BY_LINK, place]
-            weight += share
-            for d in range(0, vectors.shape[1], LANES):
-                store(queries, at.Q_FRIENDS, d, load(queries, at.Q_FRIENDS, d) + load(vectors, friend, d) * share)
+    for place in range(scratch.counts[at.PEERS]):
+        friend, share = scratch.users[scratch.peers[place]], scratch.peer_keys[BY_LINK, scratch.peers[place]]
+        weight += share
+        for d in range(0, vectors.shape[1] if share else 0, LANES):
+            store(queries, at.Q_FRIENDS, d, load(queries, at.Q_FRIENDS, d) + load(vectors, friend, d) * share)
     for d in range(vectors.shape[1]):
         own, attributes = persons.vectors[row, d], persons.attribute_vectors[row, d]
         queries[at.Q_OWN, d], queries[at.Q_ATTRIBUTES, d] = own, attributes
@@ -132,19 +132,13 @@ def sum_over_peers(crowd: Crowd, scratch: Scratch) -> None:
     """sums[item, signal] = Σ share(peer, signal) × strength(peer, item) / (1 + rate × age)², in one read of a peer."""
     tastes, times, now, rates = crowd.tastes, crowd.times, np.float32(crowd.now), load(FADING, 0, 0)
     slots, items, sums, used = scratch.item_slots, scratch.items, scratch.sums, scratch.counts[at.ITEMS]
-    for way in range(at.PEER_WAYS):
-        for place in range(at.PEERS):
-            peer = scratch.peer_heaps[way, place]
-            if peer < 0 or scratch.ties[peer, TAKEN]:
-                continue
-            _weigh_peer(crowd, peer, scratch)
-            scratch.ties[peer, TAKEN], user = 1, scratch.users[peer]
-            steady, fading, first = load(scratch.shares, 0, 0), load(scratch.shares, 0, LANES), tastes.spans[user, 0]
-            for k in range(np.uint64(first), np.uint64(min(tastes.spans[user, 1], first + at.MOST_PEER_ITEMS))):
-                strength = tastes.value[k]
-                if strength > 0:
-                    slot, used = slot_of(slots, items, sums, used, tastes.index[k])
-                    older = ONE + rates * (now - times[k])
-                    store(sums, slot, 0, load(sums, slot, 0) + steady * strength)
-                    store(sums, slot, LANES, load(sums, slot, LANES) + fading * strength / (older * older))
+    for place in range(scratch.counts[at.PEERS]):
+        _weigh_peer(crowd, scratch.peers[place], scratch)
+        steady, fading = load(scratch.shares, 0, 0), load(scratch.shares, 0, LANES)
+        first, last = tastes.spans[scratch.users[scratch.peers[place]]]
+        for k in range(np.uint64(first), np.uint64(min(last, first + at.MOST_PEER_ITEMS))):
+            slot, used = slot_of(slots, items, used, tastes.index[k])
+            strength, older = max(tastes.value[k], ZERO), ONE + rates * (now - times[k])
+            store(sums, slot, 0, load(sums, slot, 0) + steady * strength)
+            store(sums, slot, LANES, load(sums, slot, LANES) + fading * strength / (older * older))
     scratch.counts[at.ITEMS] = used

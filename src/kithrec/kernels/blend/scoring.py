@@ -79,7 +79,7 @@ def place_arrivals(every: int, persons: Persons, row: int, floor: float, scratch
     """Lifts the new items that suit the person best to every so many places of the unfiltered list."""
     heaps, keys, slots, kept, own = scratch.heaps, scratch.keys, scratch.item_slots, scratch.kept, persons.tastes
     usual, likes, above = ZERO, ONE, -1
-    for place in range(at.QUOTA):
+    for place in range(at.SHELF):
         heaps[SPARE, place], keys[SPARE, place] = -1, floor
     for c in range(scratch.counts[at.CANDIDATES]):
         slot = slots[scratch.candidates[c]]
@@ -88,13 +88,13 @@ def place_arrivals(every: int, persons: Persons, row: int, floor: float, scratch
         if not is_seen(own.spans, persons.seen, row, slot):
             offer(heaps, keys, SPARE, c, kept[slot])
     finish(heaps, keys, SPARE)
-    for place in range(at.QUOTA):
+    for place in range(at.SHELF):
         item = heaps[NEW, place]
-        if item < 0 or keys[NEW, place] < AS_SUITED * usual / likes or above + every >= at.QUOTA:
+        if item < 0 or keys[NEW, place] < AS_SUITED * usual / likes or above + every >= at.SHELF:
             break
         if place == 0 or item != heaps[NEW, place - 1]:
             above += every - 1
-            slot, scratch.counts[at.ITEMS] = slot_of(slots, scratch.items, scratch.sums, scratch.counts[at.ITEMS], item)
+            slot, scratch.counts[at.ITEMS] = slot_of(slots, scratch.items, scratch.counts[at.ITEMS], item)
             lifted = keys[SPARE, 0] + ONE if above < 0 else (keys[SPARE, above] + keys[SPARE, above + 1]) / 2
             if not scratch.listed[slot] or lifted > kept[slot]:
                 scratch.listed[slot], kept[slot] = at.LIFTED, lifted

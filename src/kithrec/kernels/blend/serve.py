@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from kithrec.kernels.blend import candidates, peers, scoring, signals
 from kithrec.kernels.blend import layout as at
+from kithrec.kernels.blend import peers, scoring
+from kithrec.kernels.blend.candidates import NEW, shortlist
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Network, Persons, Ragged, Samples, Scratch
+from kithrec.kernels.blend.signals import describe, read_head, read_person, read_profile
 from kithrec.kernels.blend.tools import stage
 from kithrec.kernels.jit import Array, kernel
 from kithrec.kernels.lanes import LANES, load, store
@@ -43,8 +45,11 @@ def _next_of_band(
 def _clear(scratch: Scratch) -> None:
     for slot in range(1, scratch.counts[at.USERS]):
         scratch.user_slots[scratch.users[slot]] = 0
+        store(scratch.ties, slot, 0, 0)
     for slot in range(1, scratch.counts[at.ITEMS]):
         scratch.item_slots[scratch.items[slot]] = scratch.listed[slot] = 0
+        store(scratch.sums, slot, 0, 0)
+        store(scratch.sums, slot, LANES, 0)
     for place in range(scratch.counts[at.FEATURES]):
         for column in range(scratch.profile.shape[1]):
             scratch.profile[scratch.profiled[place], column] = 0
@@ -57,21 +62,21 @@ def serve(
 ) -> None:  # fmt: skip
     """For each person, fills whichever has room: their list, the values of `asked`, and `samples`."""
     for row in range(start, stop):
-        signals.read_person(crowd, catalogue, persons, row, scratch)
-        signals.read_head(catalogue, persons.tastes, row, scratch)
-        signals.read_profile(catalogue, persons.tastes, row, scratch)
+        read_person(crowd, catalogue, persons, row, scratch)
+        read_head(catalogue, persons.tastes, row, scratch)
+        read_profile(catalogue, persons.tastes, row, scratch)
         peers.tie_by_items(crowd, persons, row, scratch)
         for links, kind in ((persons.trusts, peers.TRUSTS), (persons.trusters, peers.FOLLOWS)):
             peers.tie_by_links(crowd, links, row, kind, scratch)
         peers.choose_peers(crowd, persons.codes[row], scratch)
         peers.form_queries(crowd, persons, row, scratch)
         peers.sum_over_peers(crowd, scratch)
-        candidates.shortlist(catalogue, persons, row, scratch)
-        signals.describe(crowd, catalogue, persons, row, scratch.counts[at.CANDIDATES], scratch)
+        shortlist(catalogue, persons, row, scratch)
+        describe(crowd, catalogue, persons, row, scratch.counts[at.CANDIDATES], scratch)
         floor = scoring.score_candidates(network, persons, row, scratch)
         if len(samples.items):
             _sample(persons, row, scratch, samples)
-        if catalogue.new_every and scratch.heaps[candidates.NEW, 0] >= 0:
+        if catalogue.new_every and scratch.heaps[NEW, 0] >= 0:
             scoring.place_arrivals(catalogue.new_every, persons, row, floor, scratch)
 
         if items.shape[1]:
@@ -84,7 +89,7 @@ def serve(
                 onward = np.int64(0 if items[row, 0] < 0 else len(allowed))  # A full list needs no lower band.
                 while onward < len(allowed):
                     count, onward = _next_of_band(catalogue, allowed, banned, row, band, onward, scratch)
-                    signals.describe(crowd, catalogue, persons, row, count, scratch)
+                    describe(crowd, catalogue, persons, row, count, scratch)
                     scoring.score_any(catalogue, network, count, floor, scratch)
                     for c in range(count):
                         offer(items, scores, row, scratch.candidates[c], scratch.scores[c])
@@ -94,7 +99,7 @@ def serve(
             count = min(asked.spans[row, 1] - first, at.MOST_CANDIDATES)
             for c in range(count):
                 scratch.candidates[c] = max(asked.index[first + c], 0)
-            signals.describe(crowd, catalogue, persons, row, count, scratch)
+            describe(crowd, catalogue, persons, row, count, scratch)
             scoring.score_any(catalogue, network, count, floor, scratch)
             for c in range(count):
                 asked.value[first + c] = scratch.scores[c] if asked.index[first + c] >= 0 else floor - scoring.FAR

@@ -4,7 +4,7 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Persons, Ragged, Scratch
-from kithrec.kernels.blend.tools import ONE, TINY, ZERO, lateness, product, size_of, slot_of, stage
+from kithrec.kernels.blend.tools import ONE, TINY, ZERO, lateness, product, sequence, size_of, slot_of, stage
 from kithrec.kernels.jit import Array, helper
 from kithrec.kernels.lanes import LANES, cell, larger, load, splat, store, total
 from kithrec.kernels.sparse import lower_bound
@@ -38,7 +38,7 @@ def read_person(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, 
     likes = late_likes = fame = ZERO
     for seed in range(size_of(own.spans, row)):
         item, strength = own.index[first + seed], own.value[first + seed]
-        _, used = slot_of(scratch.item_slots, scratch.items, scratch.sums, used, item)
+        _, used = slot_of(scratch.item_slots, scratch.items, used, item)
         if strength > 0 and seed < at.MOST_SEEDS:
             likes, late_likes = likes + strength, late_likes + strength * lateness(seed)
             fame += strength * np.float32(np.log1p(max(catalogue.tallies[item, at.T_FANS], 0)))
@@ -177,8 +177,8 @@ def _describe_standing(tallies: Array, means: Array, now: float, count: int, scr
 
 
 @stage
-def describe(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, count: int, scratch: Scratch) -> None:
-    """Fills the first rows of `signals` for as many of `candidates`."""
+def _describe_known(persons: Persons, row: int, count: int, scratch: Scratch) -> None:
+    """Copies in what is already summed: the peers' signals, the person's, and their habits."""
     for c in range(count):
         slot = scratch.item_slots[scratch.candidates[c]]
         for column in range(0, at.SIGNALS, LANES):
@@ -186,6 +186,12 @@ def describe(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, cou
             store(scratch.signals, c, column, start)
         if 0 < slot <= size_of(persons.tastes.spans, row) and len(persons.habits):
             store(scratch.signals, c, at.HABITS, load(persons.habits, persons.tastes.spans[row, 0] + slot - 1, 0))
+
+
+@sequence
+def describe(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, count: int, scratch: Scratch) -> None:
+    """Fills the first rows of `signals` for as many of `candidates`."""
+    _describe_known(persons, row, count, scratch)
     _describe_taste(catalogue, count, scratch)
     _describe_content(catalogue, persons.contexts, row, count, scratch)
     _describe_standing(catalogue.tallies, catalogue.means, crowd.now, count, scratch)

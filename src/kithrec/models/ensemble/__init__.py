@@ -21,10 +21,12 @@ from kithrec.models.settings import setting
 from kithrec.models.streams import Pairing, Streams, StreamSettings
 from kithrec.progress import track
 
+MOST_STEPS = 1000
+
 
 @dataclass(frozen=True)
 class EnsembleSettings(StreamSettings):
-    rank: int = setting(128, "The length of the ALS vectors.", 1, 1024)
+    rank: int | None = setting(None, "The length of the ALS vectors. By default, up to 128.", 1, 1024)
     ease_items: int | None = setting(None, "How many of the most liked items EASE covers. By default, up to 8,000.", 1)
     questions: int = setting(10_000, "How many held-out lists the blend learns from. 0 keeps its prior weights.", 0)
     new_every: int = setting(8, "Every so many places, a list may hold a new item that suits. 0 for never.", 0, 40)
@@ -34,7 +36,7 @@ class EnsembleSettings(StreamSettings):
 class Ensemble(Model[EnsembleSettings]):
     """Ranks by a blend of own taste, friends, content, context and time, and predicts ratings with `bayes`.
 
-    Score: w·x + v·max(0, Wx), where x holds some forty signals of the user and the item. Loss: the cross-entropy of a
+    Score: w·x + v·max(0, Wx), where x holds some fifty signals of the user and the item. Loss: the cross-entropy of a
     softmax over each user's candidates, on likes held out from the training data, shrunk toward prior weights.
     An unknown user is served from the items, friends and attributes that they bring, or else by what is liked and
     trending. A new item is placed by its features, and an unknown one scores below all others.
@@ -59,9 +61,11 @@ class Ensemble(Model[EnsembleSettings]):
         if parts:
             # What holds across one cut in time holds less well across the next, so the hidden layer then counts less.
             examples, trust = Examples.joined(parts), 0.4 if forecasts(data) else 0.8
-            network, ndcg = train(examples, False, trust, random)
+            steps = min(MOST_STEPS, 150 + len(data.history.index) // 100)
+            network, ndcg = train(examples, False, trust, steps, random)
             if np.count_nonzero(examples.gains[examples.seen]) >= FEWEST_ANSWERS:
-                repeating, report.chosen["ndcg with seen items"] = train(examples, True, trust, random)
+                repeating, _ = train(examples, True, trust, steps, random)
+                report.note("People come back to items, so lists that keep seen items have weights of their own.")
         self._tell(data, network, ndcg, sum(len(part.sizes) for part in parts))
         return Blend(Sources.of(data, recipe), network, repeating, self._rater(data))
 

@@ -82,36 +82,28 @@ def candidates(
 
 def examples_of(sources: Sources, rehearsal: Rehearsal, random: np.random.Generator) -> Iterator[Examples]:
     """Questions for validation keep all their candidates, and those that no candidate answers keep none."""
-    data, users = rehearsal.data, rehearsal.users
-    for batch, person, item, score, seen, signals, best in candidates(
-        sources, Network.prior(), data, users, rehearsal.contexts
-    ):
-        answers, history = (
-            rehearsal.answers.select(np.arange(len(users))[batch]).packed(),
-            data.history.select(users[batch]).packed(),
-        )
-        keys, wanted = pair_keys(person, item), pair_keys(answers.owners(), answers.index)
-        place = np.minimum(np.searchsorted(wanted, keys), len(wanted) - 1)
-        gains = np.where(wanted[place] == keys, answers["gain"][place], 0)
-        fresh = ~np.isin(wanted, pair_keys(history.owners(), history.index)[data.is_seen(history)])
-        counts = np.column_stack((np.bincount(answers.owners()[fresh], minlength=len(best)), answers.sizes))
+    for found in candidates(sources, Network.prior(), rehearsal.data, rehearsal.users, rehearsal.contexts):
+        person, users = found.person, rehearsal.users[found.batch]
+        gains, answers = _marked(found, rehearsal)
+        checked = rehearsal.usual[found.batch] & (users % CHECKED == 0)
+        useful = (np.bincount(person, gains) > 0)[person] & (sources.recipe.repeats | ~found.seen)
+        ranks = ranks_within(person, np.where(useful, found.score, -np.inf))
+        chance = HARDEST / (ranks + 1) / np.log(np.maximum(np.bincount(person)[person] / HARDEST, np.e))
+        chance[(ranks < HARDEST) | (gains > 0) | checked[person]] = 1
+        kept = useful & (random.random(len(chance)) < chance)
+        rows = (found.signals[kept], gains[kept], found.seen[kept], 1 / chance[kept])
+        yield Examples(*rows, np.bincount(person[kept], minlength=len(users)), found.best, answers, checked)
 
-        checked = rehearsal.usual[batch] & (users[batch] % CHECKED == 0)
-        ranks, sizes = (
-            ranks_within(person, np.where(seen & (not sources.recipe.repeats), -np.inf, score)),
-            np.bincount(person),
-        )
-        thinned = (ranks >= HARDEST) & (gains == 0) & ~checked[person]
-        chance = np.where(
-            thinned, np.minimum(HARDEST / (ranks + 1) / np.log(np.maximum(sizes[person] / HARDEST, 2)), 1), 1
-        )
-        kept = (
-            (random.random(len(chance)) < chance)
-            & (np.bincount(person, gains) > 0)[person]
-            & (sources.recipe.repeats | ~seen)
-        )
-        sizes = np.bincount(person[kept], minlength=len(best))
-        yield Examples(signals[kept], gains[kept], seen[kept], 1 / chance[kept], sizes, best, counts, checked)
+
+def _marked(found: Candidates, rehearsal: Rehearsal) -> tuple[Array, Array]:
+    """Each candidate's gain, and each question's count of answers."""
+    answers = rehearsal.answers.select(np.arange(len(rehearsal.users))[found.batch]).packed()
+    history = rehearsal.data.history.select(rehearsal.users[found.batch]).packed()
+    keys, wanted = pair_keys(found.person, found.item), pair_keys(answers.owners(), answers.index)
+    place = np.minimum(np.searchsorted(wanted, keys), len(wanted) - 1)
+    unseen = ~np.isin(wanted, pair_keys(history.owners(), history.index)[rehearsal.data.is_seen(history)])
+    counts = np.column_stack((answers.filter(unseen).sizes, answers.sizes))
+    return np.where(wanted[place] == keys, answers["gain"][place], 0), counts
 
 
 def ranks_within(groups: Array, scores: Array) -> Array:

@@ -41,7 +41,8 @@ def rehearsals(data: Dataset, questions: int, random: np.random.Generator) -> It
     """One after another, until about so many questions are asked."""
     pairing = Pairing.of(data.history)
     timed, turns = forecasts(data), random.random(len(pairing.firsts))
-    for turn in range(np.clip(MOST_WORK // len(data.history.index), 1, MOST_ROUNDS) if questions else 0):
+    rows = len(data.history.index)
+    for turn in range(np.clip(min(MOST_WORK // rows, 3 + rows // 20_000), 1, MOST_ROUNDS) if questions else 0):
         if timed:
             rehearsal = _later(data, turn, questions, random)
         else:

@@ -64,7 +64,7 @@ class Network:
         used = np.flatnonzero(self.hidden.any(axis=1))
         return at.Network(self.scales, used, self.linear[None], self.hidden, self.output[None])
 
-    def parts(self, inputs: Array) -> dict[str, Array]:
+    def parts(self, inputs: Array, timed: bool) -> dict[str, Array]:
         """What each source adds to each row's score, over an ordinarily popular item that nothing else speaks for.
 
         They are the gradient's integral along the line from there, which a single hidden layer has in closed form.
@@ -82,4 +82,6 @@ class Network:
         borrowed = parts["taste"] * (inputs[:, at.ACTIVITY] == 0)
         linked = inputs[:, at.TRUSTING] + inputs[:, at.TRUSTED] > 0
         moved = {"taste": -borrowed, "friends": borrowed * linked, "attributes": borrowed * ~linked}
+        if not timed:  # Without time, a trend is plain popularity.
+            moved |= {"trend": -parts["trend"], "popularity": parts["trend"]}
         return {source: part + moved.get(source, 0) for source, part in parts.items()}

@@ -7,7 +7,6 @@ import numpy as np
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.blend import layout as at
-from kithrec.kernels.blend.candidates import WAYS
 from kithrec.kernels.blend.serve import serve
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import aligned_zeros
@@ -16,8 +15,8 @@ from kithrec.models.ensemble.network import Network
 from kithrec.models.ensemble.sources import Sources, ragged
 from kithrec.models.scorer import Eligible, Lists, People
 
-MOST_TIES = at.MOST_RATERS + 2 * at.MOST_LINKS * (1 + 2 * at.MOST_SECOND_LINKS) + 1
-MOST_MET = at.PEER_WAYS * at.PEERS * at.MOST_PEER_ITEMS + at.MOST_CANDIDATES * 2
+MOST_TIES = at.MOST_RATERS + 2 * at.MOST_LINKS * (1 + 2 * at.MOST_SECOND_LINKS) + 2
+MOST_MET = sum(at.PEER_QUOTAS) * at.MOST_PEER_ITEMS + at.MOST_CANDIDATES * 2
 _NOTHING = np.empty((0, 0), np.float32)
 _NO_SAMPLES = at.Samples(np.empty((0, 0), np.int32), _NOTHING, np.empty((0, 0), bool), _NOTHING, _NOTHING)
 _local = threading.local()
@@ -81,10 +80,13 @@ def _allocate(users: int, items: int, longest: int, features: int, head: int, ra
         head_scores=aligned_zeros(head, 4),
         queries=aligned_zeros(4, rank),
         anchors=aligned_zeros(rank, at.MOST_ANCHORS),
-        peer_heaps=codes(at.PEER_WAYS, at.PEERS),
-        peer_keys=aligned_zeros(at.PEER_WAYS, at.PEERS),
-        heaps=codes(WAYS, at.QUOTA),
-        keys=aligned_zeros(WAYS, at.QUOTA),
+        peers=codes(sum(at.PEER_QUOTAS)),
+        peer_keys=aligned_zeros(len(at.PEER_QUOTAS), MOST_TIES),
+        item_keys=np.zeros(max(met, head), np.float32),
+        histogram=codes(384),
+        chosen=codes(at.MOST_CANDIDATES),
+        heaps=codes(3, at.SHELF),
+        keys=aligned_zeros(3, at.SHELF),
         shares=aligned_zeros(2, at.PEER_SIGNALS),
         person=aligned_zeros(1, at.SIGNALS + 8),
         candidates=codes(at.MOST_CANDIDATES),
@@ -92,5 +94,5 @@ def _allocate(users: int, items: int, longest: int, features: int, head: int, ra
         best=aligned_zeros(1, at.SIGNALS),
         inputs=aligned_zeros(at.MOST_CANDIDATES, 2 * at.SIGNALS),
         scores=np.zeros(at.MOST_CANDIDATES, np.float32),
-        counts=np.zeros(5, np.int64),
+        counts=np.zeros(at.STANDING + 1, np.int64),
     )

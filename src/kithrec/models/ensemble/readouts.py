@@ -41,7 +41,7 @@ def _shares(data: Dataset, blend: Blend, users: Array) -> Array:
         person = found.person[~found.seen]
         inputs = inputs_of(found.signals[~found.seen], person, found.best, blend.network.scales)
         top = ranks_within(person, found.score[~found.seen]) < TOP
-        for place, part in enumerate(blend.network.parts(inputs).values()):
+        for place, part in enumerate(blend.network.parts(inputs, data.timed).values()):
             usual = np.bincount(person, part)[person] / np.bincount(person)[person]
             totals[place] += np.abs(part - usual)[top].sum()
     return totals / max(totals.sum(), 1e-12)

@@ -12,8 +12,6 @@ from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
 from kithrec.models.streams import Pairing, Streams
 
-SHOWN = 48  # Items in each showcase.
-
 
 @dataclass
 class Shelves:
@@ -81,7 +79,7 @@ def _best(shelves: Array, count: int, items: Array, appeal: Array) -> Rows:
     order = np.flatnonzero(appeal > 0)
     order = order[np.argsort(-appeal[order], kind="stable")]
     rows = Rows.group(shelves[order], count, items[order], {"value": appeal[order].astype(np.float32)})
-    rows.spans[:, 1] = np.minimum(rows.spans[:, 1], rows.spans[:, 0] + SHOWN)
+    rows.spans[:, 1] = np.minimum(rows.spans[:, 1], rows.spans[:, 0] + at.SHELF)
     return rows.packed()
 
 

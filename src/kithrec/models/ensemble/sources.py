@@ -36,7 +36,7 @@ class Recipe:
 
     streams: Streams
     repeats: bool  # Whether the data has actions, or pairs that repeat.
-    rank: int
+    rank: int | None
     ease_items: int | None
     new_every: int
     seed: int
@@ -75,10 +75,12 @@ class Sources:
         count, strengths = min(count, len(head)), tastes.only("strength")
         ease = _pruned(item_weights(within(strengths, places, count), count)[0])
 
-        placed, settings = within(strengths, places, len(head)), ALSSettings(rank=recipe.rank, sweeps=SWEEPS)
+        rank = recipe.rank or whole_lanes(int(np.clip(len(head) // 12, 16, 128)))
+        placed, settings = within(strengths, places, len(head)), ALSSettings(rank=rank, sweeps=SWEEPS)
         als = Factorisation.of(*_with_links(placed, len(head), data), settings, recipe.seed)
         item_vectors = als.items[: len(head)]
-        user_vectors = solved(placed, item_vectors, als.precision, als.confidence)
+        linked = len(als.items) > len(head)  # A user's own vector is from their items alone.
+        user_vectors = solved(placed, item_vectors, als.precision, als.confidence) if linked else als.users
         return cls(
             recipe, clock, tastes, tallies, means, leaders, head, places, ease, item_vectors, user_vectors,
             als.precision, als.confidence, _attribute_vectors(data, user_vectors),

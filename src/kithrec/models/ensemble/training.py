@@ -13,7 +13,7 @@ TOP = 10
 IDEAL = np.append(1, np.cumsum(1 / np.log2(np.arange(TOP) + 2)))  # The best DCG, by the number of answers.
 FEWEST_ANSWERS = 30
 QUESTIONS_A_STEP = 32
-EPOCHS, MOST_STEPS = 12, 1000
+EPOCHS = 12
 RATE = 0.01
 
 # Penalties on standardised weights, against the loss summed over all answers.
@@ -26,7 +26,7 @@ RAISING, LOWERING = both_inputs(SOURCES["context"]), both_inputs(SOURCES["dislik
 
 
 def train(
-    examples: Examples, keep_seen: bool, trust: float, random: np.random.Generator
+    examples: Examples, keep_seen: bool, trust: float, most_steps: int, random: np.random.Generator
 ) -> tuple[Network, float | None]:
     """The network and its nDCG@10 on the validation questions. With too few answers, the prior and no figure.
 
@@ -47,7 +47,7 @@ def train(
 
     checked = examples.checked & (answers > 0) & (answered & ~examples.checked).any()
     steps, pool = (
-        min(MOST_STEPS, 100 + EPOCHS * answered.sum() // QUESTIONS_A_STEP),
+        min(most_steps, 100 + EPOCHS * answered.sum() // QUESTIONS_A_STEP),
         np.flatnonzero(answered & ~checked),
     )
     learner.descend(table, pool, np.linspace(RATE, 0, steps // 3), random)
