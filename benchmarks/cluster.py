@@ -30,7 +30,7 @@ def generated(count: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     """This many distinct pairs with whole-number ids, as Spark needs, and others for the test."""
     rows = kr.community(users=count // 50, items=count // 500, ratings=count * 3 // 2, links=0).ratings
     rows = rows.select(pl.col("user", "item").rank("dense").cast(pl.Int32) - 1).sample(fraction=1, shuffle=True, seed=0)
-    assert rows.height > count
+    assert rows.height > count, "ask for at least 500,000 interactions"
     return rows.head(count), rows.slice(count)
 
 
@@ -88,11 +88,8 @@ def spark(small: Path, path: Path) -> tuple[float, float, list[pl.DataFrame]]:
             rows = session.read.parquet(str(table)).withColumn("rating", functions.lit(1.0))
             model = ALS(implicitPrefs=True, rank=RANK, maxIter=SWEEPS, seed=0, **SPARKS, **blocks).fit(rows)
         seconds = time.perf_counter() - start
-        return (
-            start - began,
-            seconds,
-            [pl.from_arrow(side.toArrow()) for side in (model.userFactors, model.itemFactors)],
-        )
+        factors = [pl.from_arrow(side.toArrow()) for side in (model.userFactors, model.itemFactors)]
+    return start - began, seconds, factors
 
 
 def main(folder: Path, count: int) -> None:

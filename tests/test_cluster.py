@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import time
 from contextlib import nullcontext
 from ipaddress import ip_address
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -61,6 +63,8 @@ def test_the_cluster_is_private(pool, address):
     commands = [" ".join(process.cmdline()) for process in processes]
     assert sum("raylet/raylet" in command for command in commands) == len(set(process_ids(pool))) == 2
     assert not any("dashboard/dashboard.py" in command for command in commands)  # It would probe for a cloud.
+    [folder] = set(re.findall(r"\S*?=(\S+)/ray/session_\S+/sockets/raylet", " ".join(commands)))
+    assert Path(folder).stat().st_mode & 0o077 == 0
     ends = [end for each in processes for link in each.net_connections() for end in (link.laddr, link.raddr) if end]
     assert len(ends) > 10 and all(ip_address(end.ip.removeprefix("::ffff:")).is_loopback for end in ends)
 
@@ -94,7 +98,7 @@ def test_the_ensemble_is_the_same(pool, community):
     assert here.recommend(here.users).equals(there.recommend(there.users))
 
 
-def test_a_fit_survives_a_worker_that_is_killed_in_the_middle_of_a_task(pool, community, monkeypatch):
+def test_a_fit_survives_a_worker_that_is_killed_in_the_middle_of_a_task(pool, community, monkeypatch, capsys):
     before, each, halves = process_ids(pool), pool.each, iter(range(100))
 
     def deadly(function, tasks):
@@ -107,7 +111,7 @@ def test_a_fit_survives_a_worker_that_is_killed_in_the_middle_of_a_task(pool, co
     monkeypatch.setattr(pool, "each", deadly)
     assert same_factors(*both(pool, lambda: kr.ALS(sweeps=6).fit(community.dataset())))
     after = process_ids(pool)
-    assert after[0] == before[0] and after[1] != before[1]
+    assert after[0] == before[0] and after[1] != before[1] and not capsys.readouterr().out
 
 
 def test_lists_are_the_same(pool, community, monkeypatch):

@@ -25,6 +25,7 @@ from ray._raylet import is_localhost, parse_address
 
 from kithrec.errors import InputError, require
 from kithrec.kernels.runner import CORES
+from kithrec.progress import log
 
 PATIENCE = 5  # Seconds for the head to answer. Ray itself would keep trying for minutes.
 PRIVATE_NODE: dict[str, Any] = {
@@ -51,6 +52,7 @@ def connected(address: str) -> Iterator[None]:
             address = stack.enter_context(private_cluster([CORES]))
         if is_localhost(_answering_host(address)):
             stack.enter_context(_on_loopback())
+        stack.enter_context(patch("ray._private.worker.print_to_stdstream", _note))
         stack.callback(ray.shutdown)
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -74,7 +76,8 @@ def private_cluster(cores: list[int]) -> Iterator[str]:
         folder = stack.enter_context(TemporaryDirectory(prefix="kithrec-", dir=get_default_system_temp_dir()))
         address = None
         for count in cores:
-            settings = RayParams(num_cpus=count, gcs_address=address, temp_dir=folder, **PRIVATE_NODE)
+            # Ray opens its folder to every user, so that lies inside one that is closed.
+            settings = RayParams(num_cpus=count, gcs_address=address, temp_dir=f"{folder}/ray", **PRIVATE_NODE)
             node = _NodeWithoutDashboard(settings, head=address is None, shutdown_at_exit=False)
             stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
             address = node.gcs_address
@@ -94,6 +97,12 @@ def _on_loopback() -> Iterator[None]:
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
     ):
         yield
+
+
+def _note(message: dict[str, Any], ignore_prefix: bool) -> None:
+    """Ray would report a lost worker on standard output, in the middle of a piped table."""
+    for text in message["lines"]:
+        log.warning("Ray: " + text.partition("\n")[0])
 
 
 def _answering_host(address: str) -> str:

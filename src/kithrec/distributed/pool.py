@@ -20,7 +20,7 @@ from kithrec.kernels.workers import Workers
 from kithrec.version import __version__
 
 T = TypeVar("T")
-RETRIES = 3  # A task that kills its worker more often than this would do so for ever.
+RESTARTS = 5  # Of each worker. A task that kills its worker this often would do so for ever.
 AHEAD = 4  # The most results for each worker that may wait behind a slow one.
 
 
@@ -58,7 +58,8 @@ class Pool(Workers):
         nodes = {node: cores for node, cores in nodes.items() if cores}
         require(nodes, "no node of the cluster has a CPU to offer")
         # No CPU is reserved, or a lost node's worker would find no room on the others.
-        kind: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=RETRIES)(Worker)
+        # Retries have no limit of their own, since Ray spends them while it is still finding out that a node is gone.
+        kind: Any = ray.remote(num_cpus=0, max_restarts=RESTARTS, max_task_retries=-1)(Worker)
         self._workers = [
             kind.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)).remote(cores)
             for node, cores in nodes.items()
