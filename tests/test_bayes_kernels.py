@@ -75,6 +75,13 @@ def test_subtract_products_and_strips(rows, normal):
     close(out, np.hstack((0 * right, vectors[:, 16:] - right)))
 
 
+@pytest.mark.parametrize("width", [8, 16, 24])
+def test_multiply_strips(rows, normal, width):
+    values, dense, out = normal(ENTRIES), normal(OTHERS, width), normal(ROWS, width)
+    gibbs.multiply_strips(0, ROWS, rows.spans, rows.index, values, dense, out)
+    close(out, rows.only(value=values).matrix(OTHERS, "value") @ dense)
+
+
 def test_noise_has_the_gamma_posterior(rows, normal):
     (residuals, counted, weights), noise = normal(3, ENTRIES), normal(ROWS)
     counted = counted.clip(0)

@@ -151,6 +151,20 @@ def draw_map(
 
 
 @kernel
+def multiply_strips(start: int, stop: int, spans: Array, index: Array, values: Array, dense: Array, out: Array) -> None:
+    """out = sparse @ dense, for whole strips of eight columns, two at a time, whose sums stay in registers."""
+    width = dense.shape[1]
+    for row in range(start, stop):
+        for left in range(0, width, 2 * LANES):
+            right, a, b = min(left + LANES, width - LANES), splat(0), splat(0)
+            for k in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
+                a += load(dense, index[k], left) * values[k]
+                b += load(dense, index[k], right) * values[k]
+            store(out, row, left, a)
+            store(out, row, right, b)
+
+
+@kernel
 def subtract_strip(left: Array, left_start: int, right: Array, right_start: int, out: Array, out_start: int) -> None:
     """out = left − right, on eight columns of each."""
     for row in range(len(out)):

@@ -6,13 +6,14 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import whole_lanes
+from kithrec.kernels.runner import run
 from kithrec.models.bayes import priors
 from kithrec.models.bayes.calibration import MOST_VALUES, Calibration
 from kithrec.models.bayes.evidence import belief
 from kithrec.models.bayes.latent import Latent, as_design, deviations, doubts_after
 from kithrec.models.bayes.pooling import Averages, pooled
 from kithrec.models.bayes.posterior import Posterior
-from kithrec.models.bayes.problem import Problem, row_sums
+from kithrec.models.bayes.problem import Problem, row_sums, weighted_sums
 from kithrec.models.bayes.sampler import Sampler
 from kithrec.models.bayes.schedule import Schedule
 from kithrec.progress import track
@@ -53,7 +54,7 @@ class Fit:
                 sampler.release(self.held)
             if schedule.ends_stretch(sweep):
                 self._pool()
-        (users, item_pulls), (items, user_pulls) = self._latent(0), self._latent(1)
+        (users, item_pulls), (items, user_pulls) = run(self._latent, [(0, 1), (1, 2)])
         users.pulls, items.pulls = user_pulls, item_pulls
         effects = {name: cells.fitted() for name, cells in sampler.cells.items()}
         calibration = self._calibration(scores, noise, users, items)
@@ -95,7 +96,7 @@ class Fit:
         sure = belief(problem.bias_evidence(), problem.standard[self.held], (scores - problem.mean) / problem.spread)
         return Calibration.of(ratings[self.held], scores, spreads, problem.mean, sure, scale, values)
 
-    def _latent(self, side: int) -> tuple[Latent, Array]:
+    def _latent(self, side: int, _: int) -> tuple[Latent, Array]:
         """One side, without its pulls, and the pulls of the other."""
         half, own, inputs = self.sampler.halves[side], self.averages[side], self.problem.inputs[side]
         counts, met = half.rows.sizes, half.rows.index[:: 1 + len(half.rows.index) // SAMPLE]
@@ -107,10 +108,10 @@ class Fit:
         stranger = float(np.average(surprises**2 @ leverage + doubts_after(counts, stakes), weights=shares))
         precision = (1 / np.clip(own.variances, 1e-6, 1e2)).astype(np.float32)
         columns = half.average_noise, doubts_after(counts, stakes, stranger), np.empty(0, np.float32)
-        latent = Latent(own.vectors, *columns, precision, stakes, stranger, own.maps, cold)
-        pulls = self._pulls(1 - side, surprises, (shares / np.maximum(counts, 1)).astype(np.float32)[:, None])
+        latent = Latent(own.vectors.copy(), *columns, precision, stakes, stranger, own.maps, cold)
+        pulls = self._pulls(1 - side, surprises, (shares / np.maximum(counts, 1)).astype(np.float32))
         unrated = np.flatnonzero(counts == 0)
-        own.vectors[unrated] = latent.centres({name: rows.select(unrated) for name, rows in inputs.items()})
+        latent.vectors[unrated] = latent.centres({name: rows.select(unrated) for name, rows in inputs.items()})
         return latent, pulls
 
     def _pulls(self, side: int, surprises: Array, shares: Array) -> Array:
@@ -119,9 +120,8 @@ class Fit:
         People choose what they rate, so the next stranger that it meets will suit it about that much better too.
         """
         rows = self.sampler.halves[side].rows
-        rows = rows.only(value=np.ones(len(rows.index), np.float32))
-        sums = rows.times("value", surprises * shares)
-        given = shares[:, 0].take(rows.index)
+        given = shares.take(rows.index)
+        sums = weighted_sums(rows, given, surprises)
         total, squares = row_sums(rows, given), row_sums(rows, given**2)
         gains = np.einsum("ij,ij->i", as_design(self.averages[side].vectors)[0], sums)
         # total² / squares is the effective number of partners.

@@ -6,6 +6,7 @@ import numpy as np
 
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows, sorted_by, spans_of, taken
+from kithrec.kernels.gibbs import multiply_strips
 from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import run
 from kithrec.models.autoencoder import Encoder
@@ -45,7 +46,7 @@ class Problem:
 
     def bias_evidence(self) -> float:
         by_user = bias_evidence(row_sums(self.ratings, self.standard), self.ratings.sizes)
-        by_item = bias_evidence(np.bincount(self.ratings.index, self.standard, len(self.raters)), self.raters.sizes)
+        by_item = bias_evidence(row_sums(self.raters, taken(self.standard, self.places)), self.raters.sizes)
         return max(by_user, by_item)
 
     def cells(self) -> dict[str, Cells]:
@@ -100,3 +101,10 @@ def row_sums(rows: Rows, values: Array) -> Array:
     sums, filled = np.zeros(len(rows), np.float32), rows.sizes > 0
     sums[filled] = np.add.reduceat(values, rows.spans[filled, 0])
     return sums
+
+
+def weighted_sums(rows: Rows, values: Array, vectors: Array) -> Array:
+    """As `Rows.times`, but quicker, for vectors of whole lanes."""
+    out = np.empty((len(rows), vectors.shape[1]), np.float32)
+    run(multiply_strips, rows.blocks(100_000), rows.spans, rows.index, values, vectors, out)
+    return out

@@ -1,5 +1,8 @@
 """The blocked Gibbs sampler, on standardised ratings."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from kithrec.data.rows import Rows
@@ -73,13 +76,15 @@ class Sampler:
             Half(rows, places, rank, Regression(columns, groups, len(rows), width))
             for (rows, places), columns, groups in zip(layouts, problem.columns, problem.groups, strict=True)
         ]
-        self.cells, self.targets = problem.cells(), problem.standard.copy()
+        self.targets = problem.standard.copy()
         self.counted, self.weights = np.ones((2, len(self.targets)), np.float32)
         self.products, self.residuals = np.empty((2, len(self.targets)), np.float32)
         self.variance, self.sweeps, self.random = 1.0, 0, random
         self.rate = self.factor_rate = 1.0
         self.counted[held] = self.weights[held] = 0
-        factors, self.users.biases = first_users(problem, self.counted, width, random)
+        jobs: list[Callable[[], Any]] = [problem.cells, lambda: first_users(problem, self.counted, width, random)]
+        cells, (factors, self.users.biases) = run(lambda job, _: jobs[job](), [(0, 1), (1, 2)])
+        self.cells: dict[str, Cells] = cells
         self.users.design[:, :rank], self.users.design[:, -1] = factors[:, :rank], 1
 
     def release(self, held: Array) -> None:

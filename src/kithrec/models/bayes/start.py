@@ -4,7 +4,7 @@ import numpy as np
 
 from kithrec.data.rows import Rows, taken
 from kithrec.kernels.jit import Array
-from kithrec.models.bayes.problem import Problem, row_sums
+from kithrec.models.bayes.problem import Problem, row_sums, weighted_sums
 
 ROUNDS = 4
 SHRINKAGE = 5
@@ -21,12 +21,12 @@ def first_users(problem: Problem, counted: Array, width: int, random: np.random.
     biases = _means(ratings, residuals * counted)
     residuals -= biases.repeat(ratings.sizes)
     residuals *= counted
-    by_user, by_item = ratings.only(value=residuals), raters.only(value=taken(residuals, problem.places))
+    by_item = taken(residuals, problem.places)
 
     factors = random.standard_normal((len(ratings), width), np.float32)
     for _ in range(ROUNDS):
-        traits = by_item.times("value", factors * user_scales[:, None]) * item_scales[:, None] ** 2
-        factors = by_user.times("value", traits) * user_scales[:, None]
+        traits = weighted_sums(raters, by_item, factors * user_scales[:, None]) * item_scales[:, None] ** 2
+        factors = weighted_sums(ratings, residuals, traits) * user_scales[:, None]
         squares, axes = np.linalg.eigh((factors.T @ factors).astype(np.float64))
         squares = np.maximum(squares[::-1], 1e-6 * squares[-1] + 1e-30)
         factors = factors @ (axes[:, ::-1] / np.sqrt(squares)).astype(np.float32)
