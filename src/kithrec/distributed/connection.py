@@ -16,12 +16,12 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
+from ray._common.network_utils import is_localhost, parse_address  # type: ignore[attr-defined]
 from ray._common.utils import get_default_system_temp_dir
 from ray._private import ray_constants
 from ray._private.authentication_test_utils import reset_auth_token_state
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-from ray._raylet import is_localhost, parse_address
 
 from kithrec.errors import InputError, require
 from kithrec.kernels.runner import CORES
