@@ -65,7 +65,7 @@ class Sources:
     @classmethod
     def of(cls, data: Dataset, recipe: Recipe) -> "Sources":
         clock, items = Clock.of(data), len(data.items)
-        tastes = tastes_of(data, data.history, recipe.streams, clock).only("strength", "time", "likes")
+        tastes = tastes_of(data, data.history, recipe.streams, clock)
         tallies = np.column_stack([np.bincount(tastes.index, part, items) for part in tallies_of(tastes)])
         means, leaders = tallies.sum(axis=0) / len(tastes.index), _leaders(tallies, np.arange(items, dtype=np.int32))
 
@@ -92,7 +92,7 @@ class Sources:
         self.recipe.streams.check(data)
         self.shelves.check(data)
         check_head(self.head, self.places, items)
-        sound.rows(self.tastes, users, items, "strength", "time", "likes")
+        sound.rows(self.tastes, users, items, "strength", "time", "likes", "seen")
         sound.rows(self.ease, len(self.ease), len(self.ease), "value")
         sound.holds(len(self.ease) <= len(self.head) and self.recipe.new_every >= 0)
         sound.shaped(self.tallies, items, at.TALLIES)
@@ -113,7 +113,7 @@ class Sources:
         if len(changes.users):
             new = tastes_of(data, data.history.select(changes.users), self.recipe.streams, self.clock)
             for tastes, how in ((self.tastes.select(changes.users).packed(), np.subtract), (new, np.add)):
-                how.at(self.tallies, tastes.index, np.column_stack(list(tallies_of(tastes))))
+                how.at(self.tallies, tastes.index, np.array(list(tallies_of(tastes))).T)
             self.tastes.replace(changes.users, new)
             self.user_vectors[changes.users] = self._solved(new)
         if len(changes.items):
@@ -138,9 +138,11 @@ class Sources:
         )  # fmt: skip
 
     def persons(self, data: Dataset, people: People, contexts: Array) -> at.Persons:
-        tastes = tastes_of(data, people.history, self.recipe.streams, self.clock, self.recipe.repeats)
-        vectors = rows_of(self.user_vectors, people.codes)
-        if len(visitors := np.flatnonzero(people.codes < 0)):
+        tastes, vectors = self.tastes.select(people.codes), rows_of(self.user_vectors, people.codes)
+        visitors = np.nonzero((people.codes < 0) & (people.history.sizes > 0))[0]
+        if self.recipe.repeats or len(visitors):  # Habits fade as time moves on, so they are not stored.
+            tastes = tastes_of(data, people.history, self.recipe.streams, self.clock, self.recipe.repeats)
+        if len(visitors):
             vectors[visitors] = self._solved(tastes.select(visitors).packed())
         return at.Persons(
             ragged(tastes, "strength"), tastes["time"], tastes["seen"],
