@@ -1,0 +1,59 @@
+"""What a release has stored opens in every later one.
+
+Each archive holds a small file of every model, one with a journal, and their answers when they were made. To add the
+present format, run this file. An archive of a released format never changes.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import kithrec as kr
+from kithrec.live import journal
+from kithrec.live.service import Service
+from kithrec.models import store
+from kithrec.models.registry import MODELS, model_class
+
+HERE = Path(__file__).parent
+PRESENT = f"model-{store.FORMAT}-journal-{journal.FORMAT}"
+
+
+def answers(path):
+    model = kr.load(path)
+    pairs = [(user, item) for user in ("anna", "chen", "new", "jo") for item in ("film2", "film30", "novel")]
+    scores = [model.explain(user, "film5")["contribution"].sum() for user in ("anna", "new")]
+    return {"counts": model.data.counts(), "figures": [*model.predict(pairs)["prediction"], *scores]}
+
+
+@pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
+def test_stored_files_open_and_answer_as_they_did(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    for name, expected in json.loads((tmp_path / "answers.json").read_text()).items():
+        found = answers(tmp_path / name)
+        assert found["counts"] == expected["counts"], name
+        assert found["figures"] == pytest.approx(expected["figures"], rel=1e-3, abs=1e-3), name
+
+
+def test_the_present_format_has_an_archive():
+    assert (HERE / f"{PRESENT}.tar.xz").exists()
+
+
+if __name__ == "__main__":
+    made = kr.community(users=48, items=32, ratings=600, links=200)
+    data = made.dataset(made.interactions, context=["company"])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name in MODELS:
+            model_class(name)().fit(data).save(folder / f"{name}.kith")
+        service = Service(shutil.copy(folder / "bias.kith", folder / "served.kith"))
+        service.forget("jo")
+        service.write([{"user": "new", "item": "novel", "rating": 5, "company": "alone"}], hide=["film1"])
+        service.write(trust=[{"truster": "new", "trustee": "anna"}], users=[{"user": "new", "age": 30}])
+        service.write(untrust=made.trust.head(1))
+        service.journal.close()
+        (folder / ".served.kith.lock").unlink()
+        (folder / "answers.json").write_text(json.dumps({path.name: answers(path) for path in folder.glob("*.kith")}))
+        shutil.make_archive(str(HERE / PRESENT), "xztar", folder)
