@@ -13,11 +13,16 @@ from kithrec.models.scorer import BASES, HISTORY, Lists, Pairs, People, Reason, 
 from kithrec.progress import log
 
 MOST_NAMED = 3
-_BASES = pl.Series("basis", BASES)
+_BASES, _KNOWN = pl.Series("basis", BASES), pl.Series("known", [False, True])
 
 
 def basis_column(basis: Array) -> pl.Series:
-    return pl.Series("basis", [BASES[each] for each in basis.tolist()], pl.String) if len(basis) < 64 else _BASES[basis]
+    return _BASES[basis]
+
+
+def _for_rows(choices: pl.Series, chosen: Array, person: Array) -> pl.Series:
+    """Each person's choice, on each of their rows. For one person, repeating it is far quicker."""
+    return choices.new_from_index(int(chosen[0]), len(person)) if len(chosen) == 1 else choices[chosen[person]]
 
 
 def shown_columns(side: Side, codes: Array) -> list[pl.Series]:
@@ -33,7 +38,7 @@ def lists_frame(
     person, place = np.nonzero(lists.items >= 0)
     items = lists.items[person, place]
     columns = [
-        (names.new_from_index(0, len(person)) if len(names) == 1 else names[person]).alias("user"),
+        _for_rows(names, np.arange(len(names)), person).alias("user"),
         pl.Series("rank", place + (offset + 1)),
         data.items.ids.texts.take(items).alias("item"),
         pl.Series("score", lists.scores[person, place]),
@@ -43,7 +48,10 @@ def lists_frame(
         pairs = Pairs.of(person, items, request.context)
         pairs.level = 0
         columns.append(pl.Series("prediction", scorer.predict(data, people, pairs)["prediction"]))
-    columns += [basis_column(scorer.basis(data, people)[person]), pl.Series("known", people.codes[person] >= 0)]
+    columns += [
+        _for_rows(_BASES, scorer.basis(data, people), person),
+        _for_rows(_KNOWN, np.sign(people.codes + 1), person),
+    ]
     return pl.DataFrame(columns)
 
 

@@ -65,6 +65,8 @@ def audience(data: Dataset, who: OneOrMany | Visitor) -> tuple[pl.Series, People
     """The distinct names in the order given, and their rows. An unknown id is a visitor who brought nothing."""
     if isinstance(who, Visitor):
         return pl.Series([who.name]), _visiting(data, who)
+    if isinstance(who, str) and (code := data.users.ids.codes([name := id_text(who)]))[0] >= 0:  # The usual request.
+        return pl.Series("user", [name], pl.String), People.of(data, code)
     names = id_series(who)
     names = names.unique(maintain_order=True) if len(names) > 1 else names
     return names, People.of(data, known_codes(data.users, "users", names))

@@ -58,6 +58,8 @@ class Lister:
 
     def lists(self, people: People, n: int, offset: int = 0) -> Lists:
         depth = min(n + offset, len(self.data.items))
+        if len(people) == 1 and not (offset or self.cap or self.diversity):  # The usual request needs no batches.
+            return self._ranked(people, np.zeros(1, np.int64), depth)
         out = Lists.empty(len(people), max(depth - offset, 0))
         step = max(1, min(BATCH, PLACES // max(depth, POOL)))
         starts = range(0, len(people) if depth > offset else 0, step)

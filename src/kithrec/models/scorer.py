@@ -58,7 +58,7 @@ class Pairs:
     @classmethod
     def of(cls, person: Array, item: Array, context: Array) -> "Pairs":
         """Pairs without a time, all in one context."""
-        contexts = np.tile(context, (len(item), 1))
+        contexts = context[None].repeat(len(item), axis=0)
         return cls(person.astype(np.int32), item.astype(np.int32), np.full(len(item), np.nan), contexts)
 
 
@@ -160,6 +160,8 @@ class Scorer:
         basis = np.full(len(people), POPULATION, np.uint8)
         if HISTORY in self.sources:
             basis[people.history.sizes > 0] = HISTORY
+        if not basis.any():
+            return basis
         if FRIENDS in self.sources and len(new := np.flatnonzero(basis == POPULATION)):
             links = people.trusts.only().select(new).packed()
             basis[new[links.owners()[data.history.select(links.index).sizes > 0]]] = FRIENDS

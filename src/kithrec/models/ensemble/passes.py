@@ -39,7 +39,7 @@ def run_pass(
     persons = sources.persons(data, people, np.ascontiguousarray(contexts))
     model = (sources.crowd(data), sources.catalogue(data), persons, network.arrays)
     outputs = (eligible.allowed, ragged(eligible.banned), lists.items, lists.scores, ragged(asked or nobody), samples)
-    longest = int(np.diff(persons.tastes.spans).max(initial=0))
+    longest = int((persons.tastes.spans[:, 1] - persons.tastes.spans[:, 0]).max(initial=0))
     sizes = (len(data.users), len(data.items), longest, data.items.width, len(sources.ease), len(sources.precision))
     arguments = (*model, *outputs)
     run(lambda start, stop: serve(start, stop, _scratch(sizes), *arguments), cut_evenly(len(people), 8))
