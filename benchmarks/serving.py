@@ -7,6 +7,7 @@ python benchmarks/serving.py CASES/lastfm-top --memory
 import argparse
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -23,7 +24,7 @@ from cases import Case
 import kithrec as kr
 
 CONNECTIONS = 8
-SECONDS = 5
+SECONDS = 4
 # Each request names a random user. Every `write_every`th one is a write, with a random item.
 SCRIPT = """
 local users, items, count = {{{users}}}, {{{items}}}, 0
@@ -69,16 +70,18 @@ def running(command: list[str], folder: Path, environment: dict[str, str]) -> It
             server.terminate()
 
 
-def our_server(model: kr.Model, case: Case, folder: Path):
-    model.fit(kr.Dataset.read(case.train, **case.sides)).save(folder / f"{model.name}.kith")
-    return running(["kithrec", "serve", f"{model.name}.kith", "--port", "PORT"], folder, {})
+def our_server(model: kr.Model, case: Case, folder: Path, workers: int = 1):
+    if not (path := folder / f"{model.name}.kith").exists():
+        model.fit(kr.Dataset.read(case.train, **case.sides)).save(path)
+    fresh = shutil.copy(path, folder / f"{model.name}-{workers}.kith")  # Without the last run's journal.
+    return running(["kithrec", "serve", str(fresh), "--port", "PORT", "--workers", str(workers)], folder, {})
 
 
-def cornacs_server(case: Case, folder: Path):
+def cornacs_server(case: Case, folder: Path, **environment: str):
     """BPR at the rank of `als`, behind four gunicorn workers as Cornac's docs advise."""
     rows = [(str(user), str(item), 1.0) for user, item in case.train.select("user", "item").iter_rows()]
     cornac.models.BPR(k=64, max_iter=5).fit(cornac.data.Dataset.from_uir(rows)).save(str(folder), save_trainset=True)
-    environment = {"MODEL_PATH": str(folder / "BPR"), "MODEL_CLASS": "cornac.models.BPR"}
+    environment |= {"MODEL_PATH": str(folder / "BPR"), "MODEL_CLASS": "cornac.models.BPR"}
     return running(["gunicorn", "-b", "127.0.0.1:PORT", "-w", "4", "cornac.serving.app:app"], folder, environment)
 
 
@@ -100,15 +103,19 @@ def load(address: str, case: Case, routes: dict[str, str], write_every: int, sec
 def compare(case: Case, folder: Path) -> None:
     servers = {
         "Cornac BPR": (lambda: cornacs_server(case, folder), CORNACS),
+        # Its docs do not say so, but its workers' BLAS threads fight over the cores.
+        "Cornac, OMP_NUM_THREADS=1": (lambda: cornacs_server(case, folder, OMP_NUM_THREADS="1"), CORNACS),
         "als": (lambda: our_server(kr.ALS(), case, folder), OURS),
+        "als, 2 workers": (lambda: our_server(kr.ALS(), case, folder, 2), OURS),
         "ensemble": (lambda: our_server(kr.Ensemble(), case, folder), OURS),
+        "ensemble, 2 workers": (lambda: our_server(kr.Ensemble(), case, folder, 2), OURS),
     }
     for name, (start, routes) in servers.items():
         with start() as address:
             load(address, case, routes, 0, SECONDS)  # Lets every worker come up.
             figures = [load(address, case, routes, write_every, SECONDS)[1:] for write_every in (0, 10)]
         reads, mixed = (f"{rate:6.0f}/s, p99 {slow:6.1f} ms" for rate, slow in figures)
-        print(f"{case.name:13} {name:11} reads {reads}    one write in ten {mixed}", flush=True)
+        print(f"{case.name:13} {name:25} reads {reads}    one write in ten {mixed}", flush=True)
 
 
 def watch_memory(case: Case, folder: Path) -> None:

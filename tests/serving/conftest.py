@@ -11,10 +11,10 @@ def start_server():
     """Starts `kithrec serve` on a free loopback port. Returns the process and its address."""
     processes = []
 
-    def start(path, key=None):
+    def start(path, key=None, *options):
         environment = {name: value for name, value in os.environ.items() if name != "KITHREC_API_KEY"}
         environment |= {"KITHREC_API_KEY": key} if key else {}
-        command = [sys.executable, "-m", "kithrec", "serve", str(path), "--port", "0"]
+        command = [sys.executable, "-m", "kithrec", "serve", str(path), "--port", "0", *options]
         processes.append(process := subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment))
         said = ""
         for line in process.stderr:
@@ -25,5 +25,5 @@ def start_server():
 
     yield start
     for process in processes:
-        process.kill()
+        process.terminate()
         process.communicate()

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 import time
@@ -41,6 +42,21 @@ def test_no_acknowledged_write_is_lost_to_a_kill(community, tmp_path, start_serv
     data = kr.load(path).data
     assert len(acknowledged) >= 3 * KILLS
     assert (data.history.select(data.users.ids.codes(acknowledged)).sizes == 1).all()
+
+
+def test_a_write_to_one_worker_shows_in_every_other(community, tmp_path, start_server):
+    kr.Popular().fit(community.events).save(path := tmp_path / "m.kith")
+    _, address = start_server(path, None, "--workers", "2")
+    limits, workers = httpx.Limits(max_keepalive_connections=0), set()
+    with httpx.Client(base_url=address, trust_env=False, timeout=60, limits=limits) as client:
+        for turn in range(1200):
+            client.post("/items/unhide" if turn % 2 else "/items/hide", json=["film1"]).raise_for_status()
+            assert len(client.get("/recommend?user=x&allow=film1").json()["items"]) == turn % 2
+            workers |= set(re.findall(r'process="(\d+)"', client.get("/metrics").text))
+            if len(workers) == 2 and turn >= 20:
+                break
+            time.sleep(0.05 if len(workers) < 2 else 0)
+    assert len(workers) == 2
 
 
 def test_a_new_file_is_noticed_and_generated_requests_find_no_500(community, tmp_path, start_server):

@@ -78,7 +78,7 @@ def test_answers_are_those_of_the_library(client):
     ].to_list()
     assert client.ask("/similar/items", item="film3")["items"][0]["item"] == model.similar_items("film3")["item"][0]
     assert client.ask("/similar/users", user="anna")["users"][0]["user"] == model.similar_users("anna")["user"][0]
-    assert 'kithrec_requests_total{route="/recommend",status="200"} 4' in client.get("/metrics").text
+    assert 'route="/recommend",status="200"} 4' in client.get("/metrics").text
 
 
 def test_each_write_shows_at_once_and_after_a_restart(client, path):

@@ -5,6 +5,7 @@ import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from pydantic import ValidationError
+from uvicorn.supervisors import Multiprocess
 
 from kithrec import progress
 from kithrec.errors import InputError, StorageError, require
@@ -32,6 +34,14 @@ PAGE = {
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
     "/charts.js": ("charts.js", "text/javascript"),
+}
+UVICORN: dict[str, Any] = {
+    "access_log": False,
+    "log_level": "warning",
+    "proxy_headers": False,
+    "server_header": False,
+    "timeout_worker_healthcheck": 60,
+    "ws": "none",
 }
 REFUSALS: dict[int | str, dict[str, Any]] = {"4XX": {"description": "A bad request. `detail` names the cause."}}
 
@@ -84,7 +94,8 @@ def create_app(service: Service, key: str | None = None) -> FastAPI:
     return app
 
 
-def serve(path: Path, host: str, port: int, key: str | None, threads: int | None = None) -> None:
+def serve(path: Path, host: str, port: int, key: str | None, workers: int = 1, threads: int | None = None) -> None:
+    require(workers >= 1, f"workers must be at least 1, not {workers}")
     require(bool(key) or is_loopback(host), f"{host} is open to other machines, so set an API key in KITHREC_API_KEY")
     require(not key or len(key) >= SHORTEST_KEY, f"the API key must have at least {SHORTEST_KEY} characters")
     try:
@@ -92,15 +103,23 @@ def serve(path: Path, host: str, port: int, key: str | None, threads: int | None
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host} port {port}: {error}") from error
     with listener:
-        app = create_app(Service(path, threads), key)
-        # The library's notes name users, and would come with every request for an unknown one.
-        progress.log.setLevel(logging.ERROR)
-        log.setLevel(logging.INFO)
+        app: Any = _opened(path, key, threads)  # With several workers too, so that a bad file is refused here, once.
+        if workers > 1:
+            app = partial(_opened, path, key, threads)
         log.info(f"Serving {path} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
-        config = uvicorn.Config(
-            app, access_log=False, log_level="warning", server_header=False, proxy_headers=False, ws="none"
-        )
-        uvicorn.Server(config).run([listener])
+        config = uvicorn.Config(app, factory=workers > 1, workers=workers, **UVICORN)
+        if workers > 1:
+            Multiprocess(config, sockets=[listener]).run()
+        else:
+            uvicorn.Server(config).run([listener])
+
+
+def _opened(path: Path, key: str | None, threads: int | None) -> FastAPI:
+    app = create_app(Service(path, threads), key)
+    # The library's notes name users, and would come with every request for an unknown one.
+    progress.log.setLevel(logging.ERROR)
+    log.setLevel(logging.INFO)
+    return app
 
 
 async def _refused(_: Request, error: Exception) -> Response:

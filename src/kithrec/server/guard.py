@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import os
 import time
 from collections.abc import Collection
 
@@ -38,11 +39,13 @@ class Guard:
     """ASGI middleware. `public` paths hold no data, and so need no key."""
 
     def __init__(self, app: ASGIApp, key: str | None, public: Collection[str], registry: CollectorRegistry) -> None:
-        self.app, self.public = app, public
+        self.app, self.public, self.process = app, public, os.getpid()
         self.authorization = f"Bearer {key}".encode() if key else None
-        self.requests = Counter("kithrec_requests", "Requests answered.", ["route", "status"], registry=registry)
+        self.requests = Counter(
+            "kithrec_requests", "Requests answered.", ["process", "route", "status"], registry=registry
+        )
         self.seconds = Histogram(
-            "kithrec_request_seconds", "Time to answer.", ["route"], buckets=SECONDS, registry=registry
+            "kithrec_request_seconds", "Time to answer.", ["process", "route"], buckets=SECONDS, registry=registry
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -67,8 +70,8 @@ class Guard:
             status = 400
         finally:
             route = getattr(scope.get("route"), "path", "none")  # Never the caller's own text, which has no bound.
-            self.requests.labels(route, status).inc()
-            self.seconds.labels(route).observe(time.perf_counter() - start)
+            self.requests.labels(self.process, route, status).inc()
+            self.seconds.labels(self.process, route).observe(time.perf_counter() - start)
         return None
 
     def _admit(self, scope: Scope) -> None:
