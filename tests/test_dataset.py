@@ -131,6 +131,14 @@ def test_a_refused_update_changes_nothing(community):
     assert model.data.counts() == before.counts() and model.data.items.available.all()
 
 
+def test_a_forgotten_id_leaves_the_notes_too():
+    ratings = {"user": ["leaver", "other", "third"], "item": list("xyz"), "rating": [1, 2, 3]}
+    model = kr.Bias().fit(kr.Dataset.read(ratings, users={"user": ["third", "ghost"], "age": [30, 40]}))
+    assert "leaver" in str(model.inspect())
+    model.forget("leaver")
+    assert "leaver" not in str(model.inspect())
+
+
 def test_an_item_update_keeps_the_columns_that_it_does_not_name(community):
     model = kr.Popular().fit(community.dataset())
     model.update(items=[{"item": "film1", "genres": "Noir"}, {"item": "film2", "year": 1900}])

@@ -152,6 +152,12 @@ def test_a_bad_file_leaves_the_old_model_serving(client, path):
         assert client.items("anna") == before and client.ask("/health") == {"status": status}
 
 
+def test_forgetting_while_the_file_is_bad_puts_the_served_model_there(client, path):
+    path.write_bytes(path.read_bytes()[:-100_000])
+    client.delete("/users", params={"user": "farah2"}).raise_for_status()
+    assert b"farah2" not in path.read_bytes() and "anna" in kr.load(path)
+
+
 def test_a_forgotten_user_is_gone_from_every_file_and_stays_gone(client, path, tmp_path_factory, command):
     def traces():
         return [file.name for file in path.parent.iterdir() if b"farah2" in file.read_bytes()]

@@ -11,6 +11,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import horizon
 from kithrec.data.rows import Rows, spans_of
 from kithrec.data.side import Side
+from kithrec.data.tables.raw import quoted
 from kithrec.kernels.jit import Array
 
 NOBODY = np.empty(0, np.int32)
@@ -100,6 +101,9 @@ class Editor:
             self._drop(relation, users[own.owners()], own.index)
         followers = self._trusters.select(users).packed()
         self._drop(data.trusts, followers.index, users[followers.owners()])
+        # A note on how a table was read may quote an id.
+        names = [quoted(name) for name in data.users.ids.texts.take(users)]
+        data.notes = [note for note in data.notes if not any(name in note for name in names)]
         data.users.erase(users)
         self.changes.touch(users=users)
 

@@ -15,10 +15,10 @@ from kithrec.data import entries
 from kithrec.data.dataset import Dataset
 from kithrec.data.tables import Table
 from kithrec.data.update import Update, prints_of
-from kithrec.errors import InputError
+from kithrec.errors import InputError, StorageError
 from kithrec.files import sole_writer, stamp
 from kithrec.live.journal import Journal, journal_of
-from kithrec.live.replay import catch_up, load
+from kithrec.live.replay import catch_up
 from kithrec.models import base
 from kithrec.models.audience import Visitor, id_series
 from kithrec.models.base import Model
@@ -108,11 +108,13 @@ class Service:
         """Takes forgotten users out of the file's bytes. If the file is a bad one, the served model replaces it."""
         with sole_writer(self.path):
             try:
-                model = load(self.path)
+                model = base.load(self.path, mapped=False)
+                catch_up(model, self.journal)
+            except StorageError:
+                raise
             except InputError:
-                self.path.unlink(missing_ok=True)
                 model = self.model
-            model.save(self.path)
+            model.save(self.path, force=True)
 
     @staticmethod
     def _to_record(data: Dataset, kind: str, table: Table) -> pl.DataFrame:

@@ -177,20 +177,16 @@ class Model(Generic[S]):
             if basis:
                 places = np.flatnonzero(np.isin(self.scorer.basis(data, people), _bases(basis)))
                 names, people = names[places], people.select(places)
-            rows = len(names) * min(n, len(data.items))
-            require(
-                rows <= MOST_ROWS, f"that is {rows:,} rows, and the limit is {MOST_ROWS:,}: ask for fewer at a time"
-            )
+            require(len(names) * min(n, len(data.items)) <= MOST_ROWS, f"ask for at most {MOST_ROWS:,} rows at a time")
             request = Request(entries.situation(data, context), keep_seen, cite_actions)
             allowed = listing.allowed_items(data.items, allow, deny, where)
             excluded = None if exclude is None else listing.excluded_pairs(data, names, exclude)
-            lists = listing.Lister(data, self.scorer, request, allowed, excluded, diversity, cap).lists(
-                people, n, offset
-            )
+            lister = listing.Lister(data, self.scorer, request, allowed, excluded, diversity, cap)
+            lists = lister.lists(people, n, offset)
             frame = answers.lists_frame(data, self.scorer, request, names, people, lists, offset)
-            return (
-                frame.hstack([answers.reasons_column(data, self.scorer, request, people, lists)]) if reasons else frame
-            )
+            if reasons:
+                frame.hstack([answers.reasons_column(data, self.scorer, request, people, lists)], in_place=True)
+            return frame
 
     def explain(
         self,
@@ -243,9 +239,8 @@ class Model(Generic[S]):
         """
         tables = {"trust": trust, "items": items, "users": users, "remove": remove, "untrust": untrust}
         with self.changing() as data:
-            return self.apply(
-                Update.read(data, *interactions, hide=id_series(hide), unhide=id_series(unhide), **tables)
-            )
+            update = Update.read(data, *interactions, hide=id_series(hide), unhide=id_series(unhide), **tables)
+            return self.apply(update)
 
     def apply(self, update: Update) -> Updated:
         """The second half of `update`, for a caller who must act between checking the tables and applying them."""
@@ -267,14 +262,14 @@ class Model(Generic[S]):
             settings = _plain(self.settings)
             return {"model": self.name, "settings": settings, "seed": self.seed} | provenance.summary(data, self.report)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes one self-contained file. A failure leaves any old file as it was.
 
-        Saving over the file that this model was loaded from is refused if somebody else has changed it meanwhile.
+        Unless forced, saving over the file that this model came from is refused if somebody has changed it meanwhile.
         """
         target = Path(path).resolve()
         with sole_writer(path) if target in self._opened else nullcontext(), self.serving() as data:
-            unchanged = stamp(target) in ("", self._opened.get(target, stamp(target)))
+            unchanged = force or stamp(target) in ("", self._opened.get(target, stamp(target)))
             require(unchanged, f"{path} has changed since it was loaded. Load it again, or save under another name")
             _ = data.raters, data.trusters  # Stored, so that opening the file builds nothing.
             own = {"model": self.name, "settings": self.settings, "seed": self.seed, "report": self.report}
