@@ -45,6 +45,7 @@ def seconds(read: Callable[[Path], object], path: Path) -> float:
 
 
 def main(folder: str, rows: str = "10_000_000") -> None:
+    Path(folder).mkdir(exist_ok=True)
     logging.disable(logging.WARNING)
     print("| File | `read_csv`, s | `Dataset.read`, s | Ratio |\n|---|---|---|---|")
     for shape in SHAPES:
