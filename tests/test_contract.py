@@ -168,6 +168,11 @@ def test_a_user_only_in_the_trust_table_is_kept(model):
         assert lists.group_by("user").agg("item")["item"].n_unique() > len(ONLY_TRUSTS) / 2
 
 
+def test_the_basis_is_population_only_for_the_populations_list(loaded):
+    loaded.update(trust=[{"truster": follower, "trustee": "idol"} for follower in ("anna", "bruno", "chen")])
+    assert loaded.recommend("idol")["basis"][0] != "population" or listed(loaded, "idol") == listed(loaded, "nobody")
+
+
 def test_filters_together_leave_exactly_the_eligible(model):
     everything = model.recommend("anna", 500, keep_seen=False)
     allow, deny = WORLD.items["item"][::3], WORLD.items["item"][::4]

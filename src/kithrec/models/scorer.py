@@ -110,7 +110,7 @@ class Scorer:
     """
 
     rates: ClassVar[bool] = True  # Whether `predict` gives ratings.
-    reads_actions: ClassVar[bool] = False  # Whether, besides ratings, other rows tell it about a person.
+    reads_all: ClassVar[bool] = False  # Whether rows without a rating, and followers, also tell it about a person.
     sources: ClassVar[tuple[int, ...]] = (HISTORY,)  # What it can serve a person from.
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
@@ -155,15 +155,16 @@ class Scorer:
 
     def basis(self, data: Dataset, people: People) -> Array:
         """For each person, the place in BASES of the best thing that they can be served from."""
-        if self.predicts_ratings() and not self.reads_actions:
+        if self.predicts_ratings() and not self.reads_all:
             people = replace(people, history=ratings_in(people.history.only("rating")))
         basis = np.full(len(people), POPULATION, np.uint8)
         if HISTORY in self.sources:
             basis[people.history.sizes > 0] = HISTORY
         if not basis.any():
             return basis
-        if FRIENDS in self.sources and len(new := np.flatnonzero(basis == POPULATION)):
-            links = people.trusts.only().select(new).packed()
+        new = np.flatnonzero(basis == POPULATION)
+        for rows in (people.trusts, people.trusters)[: 1 + self.reads_all] if FRIENDS in self.sources else ():
+            links = rows.only().select(new).packed()
             basis[new[links.owners()[data.history.select(links.index).sizes > 0]]] = FRIENDS
         if FEATURES in self.sources:
             basis[(basis == POPULATION) & (people.features.sizes > 0)] = FEATURES

@@ -48,7 +48,7 @@ class Tastes:
 @dataclass
 class Posterior(Scorer):
     sources: ClassVar = (HISTORY, FRIENDS, FEATURES)
-    reads_actions: ClassVar = True
+    reads_all: ClassVar = True
 
     mean: float
     spread: float

@@ -24,7 +24,7 @@ BATCH = 8192
 
 @dataclass
 class Blend(Scorer):
-    reads_actions = True
+    reads_all = True
     sources = (HISTORY, FRIENDS, FEATURES)
 
     signals: Sources
