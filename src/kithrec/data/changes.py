@@ -25,8 +25,6 @@ class Changes:
     users: Array = field(default_factory=lambda: NOBODY)
     items: Array = field(default_factory=lambda: NOBODY)
     movable: Array = field(default_factory=lambda: NOBODY)  # Those items that are new, redescribed or little known.
-    joined: list[tuple[Array, Rows]] = field(default_factory=list)  # User codes, and the history that they gained.
-    left: list[tuple[Array, Rows]] = field(default_factory=list)  # The same for what they lost.
 
     def __bool__(self) -> bool:
         return bool(len(self.users) or len(self.items))
@@ -168,12 +166,11 @@ class Editor:
         is_history = relation is self.data.history
         transpose = self._raters if is_history else self._trusters
         relation.replace(users, merged.filter(stays))
-        leaving, joining = removed, added
+        joining = added
         if removed.any():
             # The transpose keeps no order, so a pair that lost an entry leaves it whole, and its rest joins again.
             keys = pair_keys(owners, merged.index)
-            redone = np.isin(keys, keys[removed])
-            leaving, joining = redone & ~new, added | (redone & stays)
+            joining = added | (np.isin(keys, keys[removed]) & stays)
             targets = _distinct(merged.index[removed])[0]
             mirror = transpose.select(targets).packed()
             gone = np.isin(pair_keys(mirror.index, targets[mirror.owners()]), keys[removed])
@@ -186,8 +183,6 @@ class Editor:
         if is_history:
             movable = others[transpose.select(others).sizes <= LIGHT * np.bincount(places)]
             self.changes.touch(owners[altered], others, movable)
-            self.changes.left.append((users, merged.filter(leaving)))
-            self.changes.joined.append((users, joined))
         else:
             self.changes.touch(np.append(owners[altered], others))
         return int(max(np.count_nonzero(added), np.count_nonzero(removed)))
