@@ -69,6 +69,7 @@ def test_a_large_file_is_read_through_once_and_again_when_it_changes(path, monke
 def test_a_file_with_any_byte_changed_is_refused_or_answers_as_before(tmp_path_factory, data):
     path = tmp_path_factory.mktemp("bytes") / "model.kith"
     model = kr.Bias().fit({"user": list("aab"), "item": list("xyz"), "rating": [1, 2, 5]})
+    model.report.fitted_at = model.report.seconds = 0.0  # Or each example would draw from other bytes.
     model.save(path)
     content = bytearray(path.read_bytes())
     content[data.draw(st.sampled_from(np.flatnonzero(content).tolist()))] ^= data.draw(st.integers(1, 255))
