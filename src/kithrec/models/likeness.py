@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import polars as pl
 
+from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.errors import InputError, require, unknown
@@ -61,7 +62,7 @@ def rating_vectors(rows: Rows) -> Rows:
     rows = rows.only(*({"rating"} & rows.columns.keys())).packed()
     values = rows["rating"] if "rating" in rows else np.ones(len(rows.index), np.float32)
     rows, values = rows.only().filter(np.isfinite(values)), values[np.isfinite(values)]
-    keys = rows.owners().astype(np.int64) << 32 | rows.index
+    keys = pair_keys(rows.owners(), rows.index)
     if (np.diff(keys) > 0).all():
         return rows.only(value=values)
     keys, pair = np.unique(keys, return_inverse=True)
