@@ -19,7 +19,7 @@ NAMES = (
     "anna bruno chen dara emil farah gus hana ivo jo kemal lena mateo nia omar pia quinn ravi sol tess uma vik wen yara"
 )
 START, YEAR = 1_704_067_200, 365 * 86_400
-TASTE_RANK = 4
+RANK = 4  # Of the tastes.
 
 
 @dataclass(frozen=True)
@@ -54,62 +54,85 @@ def community(
 ) -> Community:
     """Generates about this many of each.
 
-    Users fall into taste groups, each with a favourite genre and an age. Activity, popularity and followers follow
-    power laws. A share `homophily` of links stays within the group; at 0 the graph is noise. One user in twenty has
-    friends but no history. Half of the ratings have a `company`, and children make comedies better and horror worse.
+    Users fall into taste groups, each with a favourite genre and an age. Activity is log-normal, and popularity
+    and followers follow power laws. A share `homophily` of links stays within the group; at 0 the graph is noise. One
+    user in twenty has friends but no history. Half of the ratings have a `company`, and children make comedies better
+    and horror worse.
     """
     require(min(users, items) >= 2 and ratings >= 1 and links >= 0, "a community needs 2 users, 2 items and a rating")
-    random, kinds = np.random.default_rng(seed), len(GENRES)
-    group, genre, side_genre = np.arange(users) % kinds, np.arange(items) % kinds, random.integers(kinds, size=items)
-    centres = random.normal(size=(kinds, TASTE_RANK))
-    tastes = centres[group] + 0.4 * random.normal(size=(users, TASTE_RANK))
-    traits = 0.7 * centres[genre] + 0.25 * centres[side_genre] + 0.6 * random.normal(size=(items, TASTE_RANK))
-    generosity, quality = random.normal(0, 0.3, users), random.normal(0, 0.35, items)
-    activity = random.lognormal(0, 1.1, users)
-    activity[19::20] = 0
+    world = World(users, items, seed)
+    tables = world.ratings(ratings + ratings // 5), world.events(ratings), world.trust(links, homophily)
+    return Community(*tables, world.catalogue(), world.people())
 
-    def meetings(count: int) -> tuple[Array, Array, Array, Array]:
-        user = np.repeat(np.arange(users), random.multinomial(count, activity / activity.sum()))
-        item = _popular(random, items, group[user], 0.6)
-        appeal = 0.22 * np.einsum("ij,ij->i", tastes[user], traits[item]) + quality[item]
-        return user, item, appeal, START + (YEAR * random.random(count)).astype(np.int64)
 
-    user, item, appeal, time = meetings(ratings + ratings // 5)
-    company = random.choice(4, len(user), p=[0.5, 0.2, 0.15, 0.15])
-    with_children = (company == 3) * (0.8 * (genre[item] == 0) - 1.2 * (genre[item] == GENRES.index("Horror")))
-    stars = np.clip(np.rint(3.1 + appeal + generosity[user] + with_children + random.normal(0, 0.5, len(user))), 1, 5)
-    names, codes = _numbered(NAMES.split(), users, "{}{}"), "film" + pl.Series(np.arange(items) + 1).cast(pl.String)
-    companies = pl.Series([None, "alone", "friends", "children"]).gather(company)
-    rated = pl.DataFrame({"user": user, "item": item, "rating": stars, "time": time, "company": companies})
-    rated = rated.unique(["user", "item"], keep="first", maintain_order=True)
+class World:
+    """The hidden tastes and traits from which tables are drawn. Each draw is of users in proportion to `activity`."""
 
-    user, item, appeal, time = meetings(ratings)
-    carted = random.random(len(user)) < 0.6 / (1 + np.exp(2 - 2 * appeal))
-    bought, events = carted & (random.random(len(user)) < 0.6), []
-    for action, taken in (("view", np.ones(len(user), bool)), ("cart", carted), ("buy", bought)):
-        events.append(pl.DataFrame({"user": user, "item": item, "action": action, "time": time}).filter(taken))
-        time = time + random.integers(60, 3 * 86_400, len(user))
+    def __init__(self, users: int, items: int, seed: int) -> None:
+        self.random = random = np.random.default_rng(seed)
+        self.group, self.genre = np.arange(users) % len(GENRES), np.arange(items) % len(GENRES)
+        self.side_genre, centres = random.integers(len(GENRES), size=items), random.normal(size=(len(GENRES), RANK))
+        self.tastes = centres[self.group] + 0.4 * random.normal(size=(users, RANK))
+        typical = 0.7 * centres[self.genre] + 0.25 * centres[self.side_genre]
+        self.traits = typical + 0.6 * random.normal(size=(items, RANK))
+        self.generosity, self.quality = random.normal(0, 0.3, users), random.normal(0, 0.35, items)
+        self.activity = random.lognormal(0, 1.1, users)
+        self.activity[19::20] = 0
+        self.names = _numbered(NAMES.split(), users, "{}{}")
+        self.codes = "film" + pl.Series(np.arange(items) + 1).cast(pl.String)
 
-    truster = random.integers(users, size=links)
-    trust = pl.DataFrame({"truster": truster, "trustee": _popular(random, users, group[truster], homophily)})
-    trust = trust.filter(pl.col("truster") != pl.col("trustee")).unique().sort(pl.all())
-    titles = [f"The {mood} {thing}" for mood in MOODS.split() for thing in THINGS.split()]
-    first, second = (pl.Series(GENRES).gather(each) for each in (genre, side_genre))
-    catalogue = {
-        "item": codes,
-        "title": _numbered(random.permutation(titles).tolist(), items, "{} {}"),
-        "genres": first.zip_with(first == second, first + "|" + second),
-        "year": random.integers(1970, 2025, items),
-    }
-    ages = np.rint(22 + 5 * group + random.normal(0, 4, users)).clip(16).astype(np.int64)
-    people = {"user": names, "age": ages, "region": random.choice(["north", "east", "south", "west"], users)}
+    def ratings(self, meetings: int) -> pl.DataFrame:
+        """Fewer than the meetings, because only a pair's first is rated."""
+        user, item, appeal, time = self._meetings(meetings)
+        company, genre = self.random.choice(4, meetings, p=[0.5, 0.2, 0.15, 0.15]), self.genre[item]
+        with_children = (company == 3) * (0.8 * (genre == 0) - 1.2 * (genre == GENRES.index("Horror")))
+        stars = np.rint(3.1 + appeal + self.generosity[user] + with_children + self.random.normal(0, 0.5, meetings))
+        companies = pl.Series([None, "alone", "friends", "children"]).gather(company)
+        rows = {"user": user, "item": item, "rating": stars.clip(1, 5), "time": time, "company": companies}
+        return self._named(pl.DataFrame(rows).unique(["user", "item"], keep="first", maintain_order=True))
 
-    def named(rows: pl.DataFrame) -> pl.DataFrame:
+    def events(self, views: int) -> pl.DataFrame:
+        user, item, appeal, time = self._meetings(views)
+        carted = self.random.random(views) < 0.6 / (1 + np.exp(2 - 2 * appeal))
+        bought, events = carted & (self.random.random(views) < 0.6), []
+        for action, taken in (("view", np.ones(views, bool)), ("cart", carted), ("buy", bought)):
+            events.append(pl.DataFrame({"user": user, "item": item, "action": action, "time": time}).filter(taken))
+            time = time + self.random.integers(60, 3 * 86_400, views)
+        return self._named(pl.concat(events))
+
+    def trust(self, links: int, homophily: float) -> pl.DataFrame:
+        truster = self.random.integers(len(self.names), size=links)
+        trustee = _popular(self.random, len(self.names), self.group[truster], homophily)
+        pairs = (
+            pl.DataFrame({"truster": truster, "trustee": trustee}).filter(truster != trustee).unique().sort(pl.all())
+        )
+        return pl.DataFrame({end: self.names.gather(pairs[end]) for end in pairs.columns})
+
+    def catalogue(self) -> pl.DataFrame:
+        titles = self.random.permutation([f"The {mood} {thing}" for mood in MOODS.split() for thing in THINGS.split()])
+        first, second = (pl.Series(GENRES).gather(each) for each in (self.genre, self.side_genre))
+        return self.codes.to_frame("item").with_columns(
+            title=_numbered(titles.tolist(), len(self.codes), "{} {}"),
+            genres=first.zip_with(first == second, first + "|" + second),
+            year=self.random.integers(1970, 2025, len(self.codes)),
+        )
+
+    def people(self) -> pl.DataFrame:
+        ages = np.rint(22 + 5 * self.group + self.random.normal(0, 4, len(self.names))).clip(16).astype(np.int64)
+        regions = self.random.choice(["north", "east", "south", "west"], len(self.names))
+        return pl.DataFrame({"user": self.names, "age": ages, "region": regions})
+
+    def _meetings(self, count: int) -> tuple[Array, Array, Array, Array]:
+        user = np.repeat(
+            np.arange(len(self.names)), self.random.multinomial(count, self.activity / self.activity.sum())
+        )
+        item = _popular(self.random, len(self.codes), self.group[user], 0.6)
+        appeal = 0.22 * np.einsum("ij,ij->i", self.tastes[user], self.traits[item]) + self.quality[item]
+        return user, item, appeal, START + (YEAR * self.random.random(count)).astype(np.int64)
+
+    def _named(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.sort("time", maintain_order=True)
-        return rows.with_columns(user=names.gather(rows["user"]), item=codes.gather(rows["item"]))
-
-    trust = pl.DataFrame({end: names.gather(trust[end]) for end in trust.columns})
-    return Community(named(rated), named(pl.concat(events)), trust, pl.DataFrame(catalogue), pl.DataFrame(people))
+        return rows.with_columns(user=self.names.gather(rows["user"]), item=self.codes.gather(rows["item"]))
 
 
 def _popular(random: np.random.Generator, count: int, groups: Array, loyalty: float) -> Array:
