@@ -69,6 +69,12 @@ def run(function: Callable[..., T], blocks: Blocks, *arguments: Any) -> list[T]:
     return results
 
 
+def each(function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
+    """As `map`, with the calls side by side."""
+    calls = list(zip(*arguments, strict=True))
+    return run(lambda place, _: function(*calls[place]), list(pairwise(range(len(calls) + 1))))
+
+
 @contextmanager
 def threads(count: int | None) -> Iterator[None]:
     """Sets how many threads `run` uses. None leaves it as it is, which at first is every core."""
