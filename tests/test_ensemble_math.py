@@ -84,7 +84,7 @@ def test_signals_match_dense_products(model, found):
 @pytest.mark.parametrize("timed", [False, True])
 def test_a_rehearsal_never_knows_its_answers(timed):
     data = WORLD.dataset() if timed else WORLD.dataset().without("time")
-    rounds = list(rehearsals(data, 10_000, np.random.default_rng(0)))
+    rounds = list(rehearsals(data, timed, 10_000, np.random.default_rng(0)))
     assert len(rounds) > 1
     for each in rounds:
         known = each.data.history.matrix(len(data.items)).toarray()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kithrec.live.replay import load as load
     from kithrec.models.audience import Visitor as Visitor
     from kithrec.models.base import Model as Model
+    from kithrec.models.checkpoints import checkpoints as checkpoints
     from kithrec.models.ensemble import Ensemble as Ensemble
 
 # Everything is imported on first use, so that the command starts without Numba.
@@ -27,6 +28,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "tune": "evaluation",
     "cluster": "distributed",
+    "checkpoints": "models.checkpoints",
 } | {path.rpartition(".")[2]: f"models.{path.rpartition('.')[0]}" for path in MODELS.values()}
 
 __all__ = ["InputError", *_HOMES]

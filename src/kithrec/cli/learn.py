@@ -36,6 +36,7 @@ def fit(
     address: Cluster = None,
     like: Path | None = None,
     force: bool = False,
+    resume: bool = False,
     inputs: Inputs = NO_INPUTS,
     reading: Reading = PLAIN,
 ) -> None:
@@ -48,8 +49,10 @@ def fit(
         like: An earlier model. Its options are reused, whom it forgot stays forgotten, and the fit is refused
             if the data is much smaller or validates much worse.
         force: With --like, accept smaller data or a worse fit.
+        resume: Go on with a fit that was stopped, from the checkpoints beside the output. Give the same arguments.
     """
     from kithrec.live.editing import publish
+    from kithrec.models.checkpoints import beside, checkpoints
 
     given: dict[str, Any] = {"threads": threads, **assignments(settings, "--set")}
     require(not given.keys() & {"seed"} and given["threads"] == threads, "use --seed and --threads, not --set")
@@ -57,9 +60,10 @@ def fit(
     old = open_model(like) if like else None
     kind = old.unfitted if old and model in (None, old.name) else model_class(model or DEFAULT)
     fitted = kind(**given)
-    with cluster(address):
-        fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
-    publish(fitted, output, like)
+    with checkpoints(beside(output), resume=resume):
+        with cluster(address):
+            fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
+        publish(fitted, output, like)
     figures = "".join(f" Validation {metric} {value:.4f}." for metric, value in fitted.report.validation.items())
     log.info(f"Fitted {fitted.name} in {fitted.report.seconds:.1f} s and wrote {output}.{figures}")
 

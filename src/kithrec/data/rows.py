@@ -4,9 +4,11 @@ A changed row moves to the end of the flat arrays and leaves a gap. So a base th
 it is, the tail is the overlay, and kernels read both alike through `spans`.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,7 +18,11 @@ from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import Blocks, cut, cut_evenly, run
 from kithrec.kernels.spans import is_packed, kept_entries, make_room
 
+T = TypeVar("T")
 ALL = np.empty(0, bool)
+IN_PLACE = np.empty(0, np.int64)  # As an order of entries: the one that they have.
+PIECE = 250_000  # Entries whose temporaries stay in the cache.
+WAVE = 32  # Pieces that are held at a time.
 
 
 def spans_of(sizes: Array) -> Array:
@@ -26,10 +32,10 @@ def spans_of(sizes: Array) -> Array:
     return spans
 
 
-def sorted_by(keys: Array, count: int, visit: Array | None = None) -> tuple[Array, Array]:
+def sorted_by(keys: Array, count: int, visit: Array = IN_PLACE) -> tuple[Array, Array]:
     """A stable order by keys in range(count), starting from the order `visit`, and the size of each key."""
     ends, order = np.zeros(count, np.int64), np.empty(len(keys), np.int64)
-    sparse.sort_by_key(keys.astype(np.int32), np.arange(len(keys)) if visit is None else visit, ends, order)
+    sparse.sort_by_key(np.require(keys, np.int32, "CW"), visit, ends, order)
     ends[1:] -= ends[:-1]
     return order, ends
 
@@ -70,6 +76,13 @@ def taken(values: Array, positions: Array) -> Array:
     return out
 
 
+def by_piece(function: Callable[[Array], T], sizes: Array) -> Iterator[T]:
+    """The function of one range of row numbers after another, so that its temporaries never have the size of all."""
+    blocks = cut(sizes + 1, PIECE, len(sizes))
+    for first in range(0, len(blocks), WAVE):
+        yield from run(lambda start, stop: function(np.arange(start, stop)), blocks[first : first + WAVE])
+
+
 @dataclass
 class Rows:
     """Row r is the entries spans[r, 0]:spans[r, 1] of `index` and of each column.
@@ -96,6 +109,26 @@ class Rows:
             return cls(spans_of(sizes), index, columns)._entries(order, spans_of(sizes))
         order, sizes, index = _sorted_by_both(owners, count, index, width)
         return cls(spans_of(sizes), index, {name: taken(column, order) for name, column in columns.items()})
+
+    @classmethod
+    def stacked(cls, function: Callable[[Array], "Rows"], sizes: Array) -> "Rows":
+        """Joins the packed rows that the function gives `by_piece`. They have at most these sizes."""
+        pieces = by_piece(function, sizes)
+        whole = next(pieces)
+        if len(whole) == len(sizes):
+            return whole
+        # Pages that are never filled cost nothing.
+        arrays = [
+            np.empty((sizes.sum(), *each.shape[1:]), each.dtype) for each in (whole.index, *whole.columns.values())
+        ]
+        spans, end = [], 0
+        for piece in chain([whole], pieces):
+            for array, part in zip(arrays, (piece.index, *piece.columns.values()), strict=True):
+                array[end : end + len(part)] = part
+            spans.append(piece.spans + end)
+            end += len(piece.index)
+        index, *columns = (array[:end] for array in arrays)
+        return cls(np.concatenate(spans), index, dict(zip(whole.columns, columns, strict=True)))
 
     def __len__(self) -> int:
         return len(self.spans)
@@ -136,6 +169,12 @@ class Rows:
         if len(keep) != len(self.index):
             raise ValueError(f"a mask of {len(keep)} for {len(self.index)} entries")
         return self._entries(*_kept(self.spans, np.ascontiguousarray(keep, bool)))
+
+    def piecewise(self, function: Callable[["Rows"], "Rows"]) -> "Rows":
+        """function(packed rows), in little memory. It must treat each row on its own, and lengthen none."""
+        if len(self) == 1:
+            return function(self.packed())
+        return Rows.stacked(lambda rows: function(self.select(rows).packed()), self.sizes)
 
     def only(self, *names: str, **columns: Array) -> "Rows":
         """The same entries with just the named columns, and these new ones."""

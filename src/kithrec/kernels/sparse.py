@@ -7,14 +7,18 @@ from kithrec.kernels.jit import Array, helper, kernel
 
 @kernel
 def sort_by_key(keys: Array, visit: Array, ends: Array, order: Array) -> None:
-    """A stable counting sort: fills `order` with the entries `visit` by key. Zeroed `ends` gets each key's end."""
+    """A stable counting sort: fills `order` with the entries by key. Zeroed `ends` gets each key's end.
+
+    Entries are visited in their order, or in that of `visit` if it is not empty.
+    """
     for key in keys:
         ends[key] += 1
     total = 0
     for key in range(len(ends)):
         total += ends[key]
         ends[key] = total - ends[key]
-    for entry in visit:
+    for step in range(len(keys)):
+        entry = visit[step] if len(visit) else step
         key = keys[entry]
         order[ends[key]] = entry
         ends[key] += 1

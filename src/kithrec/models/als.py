@@ -17,11 +17,11 @@ from kithrec.kernels.lanes import aligned_zeros, whole_lanes
 from kithrec.kernels.runner import cut, cut_evenly, run
 from kithrec.kernels.solver import solve_rows
 from kithrec.models.base import Model
+from kithrec.models.checkpoints import steps
 from kithrec.models.factors import FactorScorer, ItemFactors
 from kithrec.models.scorer import People, Reason, Request
 from kithrec.models.settings import Between, setting
 from kithrec.models.streams import Streams, StreamSettings
-from kithrec.progress import track
 
 LONGEST_EXACT = 12  # Past this many entries, conjugate gradients are quicker than an exact solve.
 STEPS = 2
@@ -48,22 +48,22 @@ class Factorisation:
     @classmethod
     def of(cls, tastes: Rows, items: int, settings: ALSSettings, seed: int) -> "Factorisation":
         """`tastes` are packed rows by user, with a "strength"."""
-        pairs = max(len(tastes.index), 1)
-        counts = np.maximum([np.count_nonzero(tastes.sizes), np.count_nonzero(np.bincount(tastes.index))], 1)
+        pairs, fans = max(len(tastes.index), 1), tastes.transposed(items)
+        lengths = tastes.sizes, fans.sizes
         confidence, regularization = settings.confidence, settings.regularization
         if confidence is None:
-            confidence = float(0.4 * np.sqrt(counts.prod() / pairs))
+            confidence = float(0.4 * np.sqrt(np.prod([max(np.count_nonzero(each), 1) for each in lengths]) / pairs))
         if regularization is None:  # A random matrix with rows this long has singular values up to that sum of roots.
-            lengths = (tastes.sizes, np.bincount(tastes.index))
             noise = sum(np.exp(each @ np.log(np.maximum(each, 1)) / pairs / 2) for each in lengths)
             regularization = float(0.42 * (1 + confidence) * noise)
-        by_user = _weighted(tastes, confidence)
+        fans = _weighted(fans, confidence)  # Its strengths go before the users' weights come.
         user_side, item_side = (
-            _Side(rows, whole_lanes(settings.rank)) for rows in (by_user, by_user.transposed(items))
+            _Side(rows, whole_lanes(settings.rank)) for rows in (_weighted(tastes, confidence), fans)
         )
-        start = np.random.default_rng(seed).standard_normal((len(tastes), settings.rank), np.float32)
-        user_side.vectors[:, : settings.rank] = start * np.sqrt(regularization / len(tastes))
-        for sweep in track(range(settings.sweeps), "Fitting ALS"):
+        start = user_side.vectors[:, : settings.rank]
+        start[:] = np.random.default_rng(seed).standard_normal(start.shape, np.float32)
+        start *= np.sqrt(regularization / len(tastes))
+        for sweep in steps({"users": user_side.vectors, "items": item_side.vectors}, settings.sweeps, "Fitting ALS"):
             item_side.solve(user_side, settings.rank, regularization)
             precision = user_side.solve(item_side, settings.rank, regularization, exactly=sweep == settings.sweeps - 1)
         return cls(user_side.vectors, item_side.vectors, precision, confidence, regularization)
@@ -78,8 +78,11 @@ def solved(tastes: Rows, fixed: Array, precision: Array, confidence: float) -> A
 
 def _weighted(tastes: Rows, confidence: float) -> Rows:
     """Every pair counts once through the Gram matrix, so a weight is the confidence less 1."""
-    weights = np.float32(confidence) * np.abs(tastes["strength"])
-    return tastes.only(weight=weights, pull=(1 + weights) * (tastes["strength"] > 0))
+    weights = np.abs(tastes["strength"])
+    weights *= np.float32(confidence)
+    pulls = 1 + weights
+    pulls *= tastes["strength"] > 0
+    return tastes.only(weight=weights, pull=pulls)
 
 
 class _Shard:

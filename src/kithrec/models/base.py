@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -22,7 +22,8 @@ from kithrec.data.update import Update, Updated, prints_of
 from kithrec.errors import InputError, require, unknown
 from kithrec.files import sole_writer, stamp
 from kithrec.kernels import runner
-from kithrec.models import answers, likeness, listing, provenance, store
+from kithrec.memory import require_room
+from kithrec.models import answers, checkpoints, likeness, listing, provenance, store
 from kithrec.models.audience import Id, OneOrMany, Visitor, audience, id_series, known_code, one_person
 from kithrec.models.provenance import Report
 from kithrec.models.registry import model_class
@@ -73,6 +74,11 @@ class Model(Generic[S]):
         """The model's own fitting, on packed data, which it must not change. It fills in `self.report`."""
         raise NotImplementedError
 
+    def memory(self, data: Dataset) -> float:
+        """About how many bytes fitting and saving need beside the data. This much suits a model of vectors."""
+        rank = getattr(self.settings, "rank", None) or 16
+        return 45.0 * len(data.history.index) + 12 * rank * (len(data.users) + len(data.items))
+
     def ratings(self, data: Dataset) -> Rows:
         """For `learn`: the ratings by user, or an error for data that has none."""
         if data.rated and len((ratings := ratings_in(data.history)).index):
@@ -88,9 +94,11 @@ class Model(Generic[S]):
         require(len(data.history.index) > 0, "there are no interactions to learn from")
         if like:
             provenance.check_data(like.data, data)
+        require_room(self.memory(data), f"fitting {self.name}", "Give it fewer rows, or smaller settings")
         learner = self.unfitted()  # This model stays whole if the fit fails.
         learner.report = report = Report(fitted_at=time.time(), version=__version__)
-        with runner.threads(self.threads), runner.serial_blas():
+        inputs = self._identity() | {"version": __version__, "data": replace(data, origins=[], notes=[], transposes={})}
+        with runner.threads(self.threads), runner.serial_blas(), checkpoints.of_fit(inputs):
             scorer = learner.learn(data)
         report.seconds = time.time() - report.fitted_at
         if like:
@@ -259,8 +267,7 @@ class Model(Generic[S]):
     def inspect(self) -> dict[str, Any]:
         """Settings, inputs, counts, time range and validation figures."""
         with self.serving() as data:
-            settings = _plain(self.settings)
-            return {"model": self.name, "settings": settings, "seed": self.seed} | provenance.summary(data, self.report)
+            return self._identity() | provenance.summary(data, self.report)
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes one self-contained file. A failure leaves any old file as it was.
@@ -272,8 +279,8 @@ class Model(Generic[S]):
             unchanged = force or stamp(target) in ("", self._opened.get(target, stamp(target)))
             require(unchanged, f"{path} has changed since it was loaded. Load it again, or save under another name")
             _ = data.raters, data.trusters  # Stored, so that opening the file builds nothing.
-            own = {"model": self.name, "settings": self.settings, "seed": self.seed, "report": self.report}
-            store.write(path, own | {"data": data, "scorer": self.scorer})
+            store.write(path, self._identity() | {"report": self.report, "data": data, "scorer": self.scorer})
+            store.vouch(path, stamp(target))
             if target in self._opened:
                 self._opened[target] = stamp(target)
 
@@ -292,6 +299,9 @@ class Model(Generic[S]):
                 self.data, self._owns_data = copy.deepcopy(self.data), True
             yield self.data
 
+    def _identity(self) -> dict[str, Any]:
+        return {"model": self.name, "settings": _plain(self.settings), "seed": self.seed}
+
 
 def load(path: str | os.PathLike[str], *, threads: int | None = None, mapped: bool = True) -> Model[Any]:
     """Opens a model file alone. `kithrec.load` also replays its journal."""
@@ -303,6 +313,7 @@ def load(path: str | os.PathLike[str], *, threads: int | None = None, mapped: bo
         if not file.checked:
             sound.dataset(model.data)
             model.scorer.check(model.data)
+            store.vouch(path, file.stamp)
     model._owns_data, model._opened = True, {Path(path).resolve(): file.stamp}
     return model
 

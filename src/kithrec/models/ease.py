@@ -52,15 +52,20 @@ def check_head(head: Array, places: Array, items: int) -> None:
 
 def within(tastes: Rows, places: Array, count: int) -> Rows:
     """The packed entries whose items are among the first `count` of the head, indexed by their place in it."""
-    placed = Rows(tastes.spans, places[tastes.index], tastes.columns)
-    return placed.filter((placed.index >= 0) & (placed.index < count))
+
+    def place(rows: Rows) -> Rows:
+        placed = Rows(rows.spans, places[rows.index], rows.columns)
+        return placed.filter((placed.index >= 0) & (placed.index < count))
+
+    return tastes.piecewise(place)
 
 
 def item_weights(tastes: Rows, count: int, regularization: float | None = None) -> tuple[Array, float]:
     """B = I − P / diag(P), where P = (XᵀX + diag(XᵀX) + λI)⁻¹ and X holds the positive strengths. Also returns λ."""
-    likes = tastes.filter(tastes["strength"] > 0)
-    sizes = np.repeat(likes.sizes + 10.0, likes.sizes) ** -0.25  # Two likes of a heavy user say less about each other.
-    likes = likes.only(value=(likes["strength"] * sizes * len(sizes) / max(sizes.sum(), 1e-9)).astype(np.float32))
+    likes = tastes.piecewise(lambda rows: rows.filter(rows["strength"] > 0))
+    shares = (likes.sizes + 10.0) ** -0.25  # Two likes of a heavy user say less about each other.
+    shares *= len(likes.index) / max(shares @ likes.sizes, 1e-9)
+    likes = likes.only(value=likes["strength"] * shares.astype(np.float32).repeat(likes.sizes))
     fans, table = likes.transposed(count), np.zeros((count, count), np.float32)
     sides = (fans.spans, fans.index, fans["value"], likes.spans, likes.index, likes["value"])
     run(cooccurrence.count, fans.blocks(5000), *sides, table)
@@ -172,6 +177,9 @@ class EASE(Model[EASESettings]):
     Settings = EASESettings
     Fitted = ItemMap
     search_space: ClassVar = {"regularization": Between(5.0, 5000.0, log=True)}
+
+    def memory(self, data: Dataset) -> float:
+        return super().memory(data) + 4.4 * min(self.settings.items, len(data.items)) ** 2
 
     def learn(self, data: Dataset) -> ItemMap:
         streams = Streams.learn(data, self.settings, self.report)

@@ -43,8 +43,11 @@ def write(path: str | os.PathLike[str], parts: dict[str, Any]) -> None:
             save_file(arrays, scratch, {"kithrec": json.dumps([zlib.crc32(tree.encode()), tree])})
         except SafetensorError as error:
             raise OSError(str(error)) from error
-    if sum(array.nbytes for array in arrays.values()) > ALWAYS_CHECKED:
-        _vouch(path, stamp(path))
+
+
+def digest(parts: dict[str, Any]) -> str:
+    """Differs where a file of these parts would."""
+    return hashlib.sha256(json.dumps(_flattened(parts, {})).encode()).hexdigest()[:16]
 
 
 class ModelFile:
@@ -93,8 +96,6 @@ class ModelFile:
             pl.exceptions.PolarsError,
         ) as error:
             raise InputError(f"{self.path} is damaged: {error}") from error
-        if len(self._bytes) > ALWAYS_CHECKED and not self.checked:
-            _vouch(self.path, self.stamp)
 
     def rebuilt(self, node: Any, kind: Any) -> Any:
         origin, inner = get_origin(kind), get_args(kind)
@@ -141,10 +142,12 @@ def _voucher(path: str | os.PathLike[str]) -> Path:
     return user_cache_path("kithrec") / "checked" / hashlib.sha256(bytes(Path(path).resolve())).hexdigest()[:32]
 
 
-def _vouch(path: str | os.PathLike[str], file_stamp: str) -> None:
+def vouch(path: str | os.PathLike[str], file_stamp: str) -> None:
+    """Notes that the file with this stamp is sound."""
     with suppress(OSError):  # Without a cache, the file is simply checked each time.
-        _voucher(path).parent.mkdir(parents=True, exist_ok=True)
-        _voucher(path).write_text(file_stamp)
+        if Path(path).stat().st_size > ALWAYS_CHECKED:
+            _voucher(path).parent.mkdir(parents=True, exist_ok=True)
+            _voucher(path).write_text(file_stamp)
 
 
 def _vouched(path: str | os.PathLike[str], file_stamp: str) -> bool:

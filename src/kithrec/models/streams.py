@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kithrec.data import sound
-from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import DAY
-from kithrec.data.rows import Rows, spans_of
+from kithrec.data.rows import Rows
 from kithrec.errors import unknown
 from kithrec.kernels.jit import Array
 from kithrec.models.provenance import Report
@@ -46,11 +45,11 @@ class Pairing:
     @classmethod
     def of(cls, history: Rows) -> "Pairing":
         rows = history.packed()
-        owners = rows.owners()
-        keys, first = pair_keys(owners, rows.index), np.ones(len(owners), bool)
-        first[1:] = keys[1:] != keys[:-1]
-        firsts = np.flatnonzero(first)
-        return cls(rows, Rows(spans_of(np.bincount(owners[firsts], minlength=len(rows))), rows.index[firsts]), firsts)
+        first = np.ones(len(rows.index) + 1, bool)
+        np.not_equal(rows.index[1:], rows.index[:-1], out=first[1:-1])
+        first[rows.spans[:, 0]] = True
+        firsts = first[:-1].nonzero()[0]
+        return cls(rows, Rows(firsts.searchsorted(rows.spans), rows.index[firsts]), firsts)
 
     @property
     def lengths(self) -> Array:
@@ -137,8 +136,12 @@ class Streams:
 
     def tastes(self, data: Dataset, history: Rows) -> Rows:
         """One entry for each pair, with its "strength"."""
-        pairing = Pairing.of(history)
-        return pairing.pairs.only(strength=self.strengths(data, pairing))
+
+        def of(rows: Rows) -> Rows:
+            pairing = Pairing.of(rows)
+            return pairing.pairs.only(strength=self.strengths(data, pairing))
+
+        return history.piecewise(of)
 
     def _likeliest(self, data: Dataset, sample: Pairing) -> float:
         """The half-life under which earlier rows best predict the latest likes, with a mild pull to the middle.

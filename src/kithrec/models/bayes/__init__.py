@@ -5,17 +5,24 @@ from typing import ClassVar
 
 from kithrec.data.dataset import Dataset
 from kithrec.models.base import Model
-from kithrec.models.bayes.fitting import Fit
+from kithrec.models.bayes.cohort import cohort_of, extend
+from kithrec.models.bayes.effects import FEATURES_A_RATING
+from kithrec.models.bayes.fitting import Sampled, sample
 from kithrec.models.bayes.posterior import Posterior
+from kithrec.models.checkpoints import stage
 from kithrec.models.settings import setting
 
-__all__ = ["Bayes", "BayesSettings", "Posterior"]
+__all__ = ["MOST_SAMPLED", "SAMPLED", "Bayes", "BayesSettings", "Posterior"]
+
+MOST_SAMPLED = 1 << 25
+SAMPLED = "The most ratings that the sampler holds, at about 150 bytes each. Users past that are folded in."
 
 
 @dataclass(frozen=True)
 class BayesSettings:
     rank: int | None = setting(None, "Dimensions of taste. One less than a multiple of 8 wastes nothing.", 0, 255)
     sweeps: int | None = setting(None, "Rounds of the sampler. More are usually a little more accurate.", 1)
+    sampled: int = setting(MOST_SAMPLED, SAMPLED, 1)
 
 
 class Bayes(Model[BayesSettings]):
@@ -35,12 +42,23 @@ class Bayes(Model[BayesSettings]):
     Fitted = Posterior
     search_space: ClassVar = {"rank": (7, 15, 31, 63)}
 
+    def memory(self, data: Dataset) -> float:
+        rows, links = len(data.history.index), len(data.trusts.index)
+        features = min(len(data.items.features.index) / len(data.items), FEATURES_A_RATING)
+        a_rating, vectors = 70 + 50 * data.timed + 10 * features, len(data.items) + len(data.users) * (1 + bool(links))
+        width = 1 + (self.settings.rank or (31 if rows > 50 * vectors else 15))
+        return max(a_rating * min(rows, self.settings.sampled), 45 * rows) + 50 * width * vectors + 50 * links
+
     def learn(self, data: Dataset) -> Posterior:
-        fit = Fit(data, self.ratings(data), self.settings.rank, self.settings.sweeps, self.seed)
-        posterior = fit.run()
-        self.report.chosen.update(rank=fit.schedule.rank, sweeps=fit.schedule.sweeps)
-        if fit.curve:
-            self.report.validation["rmse"], self.report.curves["held-out rmse"] = fit.curve[-1], fit.curve
-        if posterior.calibration.belief < 0.5:
-            self.report.note("The ratings show no pattern, so predictions stay near their mean.")
-        return posterior
+        settings, report = self.settings, self.report
+        cohort = cohort_of(self.ratings(data).sizes, settings.sampled, self.seed)
+        found = stage(Sampled, sample, data, cohort, settings.rank, settings.sweeps, self.seed)
+        report.chosen.update(rank=found.schedule.rank, sweeps=found.schedule.sweeps)
+        if found.curve:
+            report.validation["rmse"], report.curves["held-out rmse"] = found.curve[-1], found.curve
+        if found.posterior.calibration.belief < 0.5:
+            report.note("The ratings show no pattern, so predictions stay near their mean.")
+        if not cohort.all():
+            report.note(f"The sampler held {cohort.mean():.0%} of the users, and the others were folded in.")
+            extend(found.posterior, data, cohort)
+        return found.posterior

@@ -10,7 +10,7 @@ from kithrec.data import sound
 from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import DAY
-from kithrec.data.rows import Rows, spans_of
+from kithrec.data.rows import IN_PLACE, Rows, spans_of
 from kithrec.kernels.gibbs import draw_effects
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lookup import add_effects, sort_into_cells
@@ -19,7 +19,6 @@ from kithrec.models.bayes.evidence import EFFECT
 
 YEAR = 365.25 * DAY
 PERIODS = 1 << 30  # Their numbers wrap around here.
-IN_PLACE = np.empty(0, np.int64)
 ONES = np.empty(0, np.float32)
 FEATURES_A_RATING = 12  # The mean number of item features for which a rating feeds an effect.
 
@@ -145,6 +144,8 @@ class Effect:
 
 class Cells:
     """A term while it is being sampled: the ratings in each of its cells."""
+
+    CHANGING = ("effects", "average", "precision")
 
     def __init__(self, term: Term, groups: Array, occasions: Occasions, spans: Array, places: Array = IN_PLACE) -> None:
         """`spans` are each owner's occasions, which lie at `places` if any are given."""

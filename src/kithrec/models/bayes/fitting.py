@@ -1,12 +1,14 @@
 """Runs the sampler, and turns its averages into the fitted model."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from kithrec.data.dataset import Dataset
+from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import whole_lanes
-from kithrec.kernels.runner import run
+from kithrec.kernels.runner import each
 from kithrec.models.bayes import priors
 from kithrec.models.bayes.calibration import MOST_VALUES, Calibration
 from kithrec.models.bayes.evidence import belief
@@ -16,15 +18,34 @@ from kithrec.models.bayes.posterior import Posterior
 from kithrec.models.bayes.problem import Problem, row_sums, weighted_sums
 from kithrec.models.bayes.sampler import Sampler
 from kithrec.models.bayes.schedule import Schedule
-from kithrec.progress import track
+from kithrec.models.checkpoints import steps
 
 CURVE_POINTS = 12
 SAMPLE = 5_000  # Ratings that stand for all.
 PARTNERS = 10  # It takes this many to believe half of a pull.
 
 
+@dataclass
+class Sampled:
+    posterior: Posterior
+    schedule: Schedule
+    curve: list[float]
+
+
+def sample(data: Dataset, cohort: Array, rank: int | None, sweeps: int | None, seed: int) -> Sampled:
+    """Fits the histories of the users who are marked."""
+    if not cohort.all():
+        data = data.subset(cohort.repeat(data.history.sizes))
+    fit = Fit(data, ratings_in(data.history), rank, sweeps, seed)
+    return Sampled(fit.run(), fit.schedule, fit.curve)
+
+
 class Fit:
     """One run of the sampler. It starts with a few ratings held out, whose errors calibrate the predictions."""
+
+    CHANGING = ("sampler", "held_effects", "held_scores", "held_noise", "curve", "averages", "weight", "stretch_weight")
+
+    averages: list[Averages]  # Of the finished stretches.
 
     def __init__(self, data: Dataset, ratings: Rows, rank: int | None, sweeps: int | None, seed: int) -> None:
         self.problem, random = Problem(data, ratings, seed), np.random.default_rng(seed)
@@ -34,12 +55,13 @@ class Fit:
         self.codes = self.problem.owners[self.held], ratings.index[self.held]
         self.held_effects = np.zeros(len(self.held), np.float32)
         self.curve: list[float] = []  # The held-out RMSE along the trial.
-        self.averages: list[Averages] = []  # Of the finished stretches.
+        self.held_scores, self.held_noise = np.zeros(len(self.held)), self._held_noise()  # At the end of the trial.
+        self.averages = []
         self.weight = self.stretch_weight = 0.0
 
     def run(self) -> Posterior:
         schedule, sampler, problem = self.schedule, self.sampler, self.problem
-        for sweep in track(range(schedule.sweeps), "Sampling"):
+        for sweep in steps(self, schedule.sweeps, "Sampling"):
             weight = schedule.weight(sweep)
             self.weight, self.stretch_weight = self.weight + weight, self.stretch_weight + weight
             sampler.sweep(weight / self.weight, weight / self.stretch_weight)
@@ -50,14 +72,14 @@ class Fit:
                     errors = np.clip(self._held_scores(), *problem.data.scale) - problem.ratings["rating"][self.held]
                     self.curve.append(float(np.sqrt(np.mean(errors**2))))
             if left == 0:
-                scores, noise = self._held_scores(), self._held_noise()
+                self.held_scores, self.held_noise = self._held_scores(), self._held_noise()
                 sampler.release(self.held)
             if schedule.ends_stretch(sweep):
                 self._pool()
-        (users, item_pulls), (items, user_pulls) = run(self._latent, [(0, 1), (1, 2)])
+        (users, item_pulls), (items, user_pulls) = each(self._latent, (0, 1))
         users.pulls, items.pulls = user_pulls, item_pulls
         effects = {name: cells.fitted() for name, cells in sampler.cells.items()}
-        calibration = self._calibration(scores, noise, users, items)
+        calibration = self._calibration(users, items)
         signals = (problem.fame, problem.opinions if "friends" in effects else None, problem.encoder)
         return Posterior(problem.mean, problem.spread, users, items, sampler.variance, effects, *signals, calibration)
 
@@ -76,15 +98,15 @@ class Fit:
 
         scores = products(*(half.average for half in self.sampler.halves))
         if self.averages:
-            earlier = products(*(each.vectors for each in self.averages))
+            earlier = products(*(side.vectors for side in self.averages))
             scores = earlier + self.stretch_weight / self.weight * (scores - earlier)
         return self.problem.mean + self.problem.spread * (scores + self.held_effects).astype(np.float64)
 
     def _held_noise(self) -> Array:
         return self.sampler.users.average_noise[self.codes[0]] * self.sampler.items.average_noise[self.codes[1]]
 
-    def _calibration(self, scores: Array, noise: Array, *sides: Latent) -> Calibration:
-        """From the scores and noise precisions that the held-out ratings had at the end of the trial."""
+    def _calibration(self, *sides: Latent) -> Calibration:
+        scores, noise = self.held_scores, self.held_noise
         problem, both = self.problem, zip(sides, self.sampler.halves, self.codes, strict=True)
         doubts = np.sum([doubts_after(half.rows.sizes[codes] - 1, side.stakes) for side, half, codes in both], axis=0)
         if len(noise):  # The level of noise has moved since.
@@ -96,7 +118,7 @@ class Fit:
         sure = belief(problem.bias_evidence(), problem.standard[self.held], (scores - problem.mean) / problem.spread)
         return Calibration.of(ratings[self.held], scores, spreads, problem.mean, sure, scale, values)
 
-    def _latent(self, side: int, _: int) -> tuple[Latent, Array]:
+    def _latent(self, side: int) -> tuple[Latent, Array]:
         """One side, without its pulls, and the pulls of the other."""
         half, own, inputs = self.sampler.halves[side], self.averages[side], self.problem.inputs[side]
         counts, met = half.rows.sizes, half.rows.index[:: 1 + len(half.rows.index) // SAMPLE]

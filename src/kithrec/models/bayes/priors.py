@@ -85,6 +85,8 @@ def input_groups(data: Dataset, encoder: Encoder | None) -> list[dict[str, Array
 class _Weights:
     """One input's part of a map, strip by strip."""
 
+    CHANGING = ("precision", "draws", "average")
+
     def __init__(self, columns: Rows, groups: Array, strips: int) -> None:
         # A column that only one row has is just more noise for that row.
         self.count, self.kept = len(columns), np.flatnonzero(columns.sizes > 1)
@@ -100,6 +102,8 @@ class _Weights:
 
 class Regression:
     """Regresses vectors on inputs. Dimensions are independent, so each strip of eight can have its own thread."""
+
+    CHANGING = ("parts",)
 
     def __init__(self, columns: Inputs, groups: dict[str, Array], count: int, width: int) -> None:
         """`columns` are the inputs of `count` rows, transposed."""

@@ -1,17 +1,17 @@
 """A Dataset, laid out for the sampler."""
 
-from itertools import pairwise
+from collections import ChainMap
 
 import numpy as np
 
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows, sorted_by, spans_of, taken
+from kithrec.data.rows import IN_PLACE, Rows, sorted_by, spans_of, taken
 from kithrec.kernels.gibbs import multiply_strips
 from kithrec.kernels.jit import Array
-from kithrec.kernels.runner import run
+from kithrec.kernels.runner import each, run
 from kithrec.models.autoencoder import Encoder
 from kithrec.models.bayes import priors
-from kithrec.models.bayes.effects import IN_PLACE, TERMS, Cells, Occasions, affordable_groups
+from kithrec.models.bayes.effects import TERMS, Cells, Occasions, affordable_groups
 from kithrec.models.bayes.evidence import bias_evidence
 from kithrec.models.bayes.fame import Fame
 from kithrec.models.bayes.friends import NO_SIGNALS, Opinions
@@ -42,7 +42,7 @@ class Problem:
         wide = data.users.width >= WIDE
         self.encoder = Encoder.learn(data.users.features, data.users.width, CODE_SIZE, seed) if wide else None
         self.groups = priors.input_groups(data, self.encoder)
-        self.inputs, self.columns = zip(*run(self._inputs, [(0, 1), (1, 2)]), strict=True)
+        self.inputs, self.columns = zip(*each(self._inputs, (0, 1)), strict=True)
 
     def bias_evidence(self) -> float:
         by_user = bias_evidence(row_sums(self.ratings, self.standard), self.ratings.sizes)
@@ -64,21 +64,26 @@ class Problem:
         layouts = {"user": (ratings.spans, IN_PLACE), "item": (self.raters.spans, self.places)}
         layouts["all"] = np.array([[0, len(ratings.index)]], np.int64), IN_PLACE
 
-        def build(place: int, _: int) -> Cells:
-            term = TERMS[names[place]]
+        def build(name: str) -> Cells:
+            term = TERMS[name]
             return Cells(term, groups if term.by == "feature" else groups[:0], occasions, *layouts[term.owner])
 
-        found, coarser = {}, 0
-        for name, cells in zip(names, run(build, list(pairwise(range(len(names) + 1)))), strict=True):
-            if (cells.term.owner, cells.term.by) == ("user", "time"):
-                if not coarser < SAME * len(cells.codes) < SAME * SAME * len(ratings.index):
-                    continue
-                coarser = len(cells.codes)
-            if len(cells.codes):
-                found[name] = cells
-        return found
+        def ever_finer(series: list[str]) -> dict[str, Cells]:
+            """One after another, so that a kind which is no news is let go at once."""
+            found, coarser = {}, 0
+            for name in series:
+                found[name] = build(name)
+                if coarser < SAME * len(found[name].codes) < SAME * SAME * len(ratings.index) or name not in periods:
+                    coarser = len(found[name].codes)
+                else:
+                    del found[name]
+            return found
 
-    def _inputs(self, side: int, _: int) -> tuple[priors.Inputs, priors.Inputs]:
+        periods = [name for name in names if (TERMS[name].owner, TERMS[name].by) == ("user", "time")]
+        built = ChainMap(*each(ever_finer, [periods, *([name] for name in names if name not in periods)]))
+        return {name: built[name] for name in names if name in built and len(built[name].codes)}
+
+    def _inputs(self, side: int) -> tuple[priors.Inputs, priors.Inputs]:
         """A side's inputs, and their transposes without the unrated rows. What the other side met is one already."""
         data, met, rated, columns = self.data, self.met[side], (self.ratings, self.raters)[side].sizes > 0, {}
         if side == 0:

@@ -1,17 +1,16 @@
 """The blocked Gibbs sampler, on standardised ratings."""
 
-from collections.abc import Callable
-from typing import Any
+from operator import call
 
 import numpy as np
 
-from kithrec.data.rows import Rows
+from kithrec.data.rows import IN_PLACE, Rows
 from kithrec.kernels import gibbs
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import aligned_zeros, whole_lanes
-from kithrec.kernels.runner import cut, run
+from kithrec.kernels.runner import cut, each, run
 from kithrec.kernels.solver import solve_rows
-from kithrec.models.bayes.effects import IN_PLACE, Cells
+from kithrec.models.bayes.effects import Cells
 from kithrec.models.bayes.evidence import BIAS, EFFECT, FACTOR
 from kithrec.models.bayes.pooling import Averages
 from kithrec.models.bayes.priors import Regression
@@ -27,13 +26,14 @@ TIGHTEST_BIAS = 10  # In mean rows' worth of ratings. Held any tighter to their 
 class Half:
     """The users or the items, with their ratings. Entry k of `rows` is entry places[k] of the targets."""
 
+    CHANGING = ("draws", "centres", "average", "design", "biases", "noise", "average_noise", "precision", "map")
+
     def __init__(self, rows: Rows, places: Array, rank: int, regression: Regression) -> None:
         self.rows, self.places, self.map, width = rows, places, regression, whole_lanes(rank + 1)
         matrices = (aligned_zeros(len(rows), width) for _ in range(5))
         self.means, self.draws, self.centres, self.average, self.design = matrices
         self.biases = np.zeros(len(rows), np.float32)
         self.noise, self.average_noise = np.ones((2, len(rows)), np.float32)
-        self.weights, self.pulls = np.empty((2, len(rows.index)), np.float32)
         self.used = np.isin(np.arange(width), [*range(rank), width - 1]).astype(np.float32)[None]  # Not padding.
         self.precision = np.append(np.full(width - 1, FACTOR.start), BIAS.start).astype(np.float32)
         self.tightest = TIGHTEST_BIAS * len(rows.index) / np.count_nonzero(rows.sizes)
@@ -43,9 +43,9 @@ class Half:
         """Draws these rows, and returns the evidence for their precision."""
         spans, index = self.rows.spans, self.rows.index
         entries = (spans[start, 0], spans[stop - 1, 1], index, self.places)
-        gibbs.gather_targets(*entries, chain.targets, chain.weights, other.biases, self.weights, self.pulls)
+        gibbs.gather_targets(*entries, chain.targets, chain.weights, other.biases, *chain.scratch)
         evidence = np.zeros((2, len(self.precision)), np.float32)
-        problem = (spans, index, self.weights, self.pulls, other.design, self.precision)
+        problem = (spans, index, *chain.scratch, other.design, self.precision)
         evidence[0] = solve_rows(start, stop, *problem, self.means, self.centres, self.draws, key)
         drawn = (self.means, self.draws, self.centres, self.used)
         swing = gibbs.SWING if chain.sweeps > 1 else 0.0  # The first draws are too far off to swing from.
@@ -70,6 +70,8 @@ class Sampler:
     A rating's precision, in `weights`, is its user's times `counted`, which is its item's, or 0 while it is held out.
     """
 
+    CHANGING = ("users", "items", "cells", "targets", "counted", "weights", "variance", "sweeps", "random")
+
     def __init__(self, problem: Problem, rank: int, held: Array, random: np.random.Generator) -> None:
         width, layouts = whole_lanes(rank + 1), ((problem.ratings, IN_PLACE), (problem.raters, problem.places))
         self.users, self.items = self.halves = [
@@ -78,12 +80,13 @@ class Sampler:
         ]
         self.targets = problem.standard.copy()
         self.counted, self.weights = np.ones((2, len(self.targets)), np.float32)
-        self.products, self.residuals = np.empty((2, len(self.targets)), np.float32)
+        # The solver is done with a block's weights and pulls before that block's products and residuals are taken.
+        self.products, self.residuals = self.scratch = np.empty((2, len(self.targets)), np.float32)
         self.variance, self.sweeps, self.random = 1.0, 0, random
         self.rate = self.factor_rate = 1.0
         self.counted[held] = self.weights[held] = 0
-        jobs: list[Callable[[], Any]] = [problem.cells, lambda: first_users(problem, self.counted, width, random)]
-        cells, (factors, self.users.biases) = run(lambda job, _: jobs[job](), [(0, 1), (1, 2)])
+        jobs = problem.cells, lambda: first_users(problem, self.counted, width, random)
+        cells, (factors, self.users.biases) = each(call, jobs)
         self.cells: dict[str, Cells] = cells
         self.users.design[:, :rank], self.users.design[:, -1] = factors[:, :rank], 1
 
@@ -99,10 +102,10 @@ class Sampler:
 
         own = [(cells, self._key()) for cells in self.cells.values() if cells.term.owner == "user"]
         evidence = run(self._draw_users, users.blocks, own, self._key(), self._key())
-        for_users, *for_cells, (misfit, count) = (np.sum(each, axis=0) for each in zip(*evidence, strict=True))
+        for_users, *for_cells, (misfit, count) = (np.sum(parts, axis=0) for parts in zip(*evidence, strict=True))
         users.learn(for_users)
-        for (cells, _), each in zip(own, for_cells, strict=True):
-            cells.precision = EFFECT.learned(*each)
+        for (cells, _), found in zip(own, for_cells, strict=True):
+            cells.precision = EFFECT.learned(*found)
         self.variance = max(float(self.variance * misfit / count), LEAST_NOISE)
         users.average_noise += np.float32(rate) * (users.noise - users.average_noise)
 

@@ -9,19 +9,14 @@ import polars as pl
 from kithrec.data.dataset import Dataset
 from kithrec.models.audience import Id, OneOrMany, Visitor, audience, one_person
 from kithrec.models.base import Model
-from kithrec.models.bayes import Bayes, Posterior
+from kithrec.models.bayes import MOST_SAMPLED, SAMPLED, Bayes, Posterior
+from kithrec.models.checkpoints import stage
 from kithrec.models.ensemble import readouts
 from kithrec.models.ensemble.blend import Blend
-from kithrec.models.ensemble.examples import Examples, examples_of
-from kithrec.models.ensemble.holdout import forecasts, rehearsals
-from kithrec.models.ensemble.network import Network
-from kithrec.models.ensemble.sources import Recipe, Sources
-from kithrec.models.ensemble.training import FEWEST_ANSWERS, train
+from kithrec.models.ensemble.lessons import Lessons, rehearse
+from kithrec.models.ensemble.sources import Recipe, Sources, ease_items
 from kithrec.models.settings import setting
 from kithrec.models.streams import Pairing, Streams, StreamSettings
-from kithrec.progress import track
-
-MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,7 @@ class EnsembleSettings(StreamSettings):
     questions: int = setting(10_000, "How many held-out lists the blend learns from. 0 keeps its prior weights.", 0)
     new_every: int = setting(8, "Every so many places, a list may hold a new item that suits. 0 for never.", 0, 40)
     rater: bool = setting(True, "Whether to fit bayes too, which predicts ratings. Lists do not need it.")
+    sampled: int = setting(MOST_SAMPLED, f"For bayes. {SAMPLED}", 1)
 
 
 class Ensemble(Model[EnsembleSettings]):
@@ -49,25 +45,24 @@ class Ensemble(Model[EnsembleSettings]):
 
     scorer: Blend
 
+    def memory(self, data: Dataset) -> float:
+        rows, links, items = len(data.history.index), len(data.trusts.index), len(data.items)
+        vectors = 4 * (self.settings.rank or 128) * len(data.users)
+        ease = 5 * min(ease_items(rows, self.settings.ease_items), items) ** 2
+        kept = 14 * rows + vectors + 120 * items
+        rehearsing = (
+            60 * rows + 50 * links + 3 * vectors + 200 * items + ease + 50_000 * min(self.settings.questions, rows)
+        )
+        return max(rehearsing, bayes.memory(data) if (bayes := self._bayes(data)) else 0) + kept
+
     def learn(self, data: Dataset) -> Blend:
-        settings, report, random = self.settings, self.report, np.random.default_rng(self.seed)
+        settings = self.settings
         repeats = bool(data.actions) or len(Pairing.of(data.history).firsts) < len(data.history.index)
-        streams = Streams.learn(data, settings, report)
+        streams = Streams.learn(data, settings, self.report)
         recipe = Recipe(streams, repeats, settings.rank, settings.ease_items, settings.new_every, self.seed)
-        parts: list[Examples] = []
-        for rehearsal in track(rehearsals(data, settings.questions, random), "Rehearsing"):
-            parts += examples_of(Sources.of(rehearsal.data, recipe), rehearsal, random)
-        network, repeating, ndcg = Network.prior(), None, None
-        if parts:
-            # What holds across one cut in time holds less well across the next, so the hidden layer then counts less.
-            examples, trust = Examples.joined(parts), 0.4 if forecasts(data) else 0.8
-            steps = min(MOST_STEPS, 150 + len(data.history.index) // 100)
-            network, ndcg = train(examples, False, trust, steps, random)
-            if np.count_nonzero(examples.gains[examples.seen]) >= FEWEST_ANSWERS:
-                repeating, _ = train(examples, True, trust, steps, random)
-                report.note("People come back to items, so lists that keep seen items have weights of their own.")
-        self._tell(data, network, ndcg, sum(len(part.sizes) for part in parts))
-        return Blend(Sources.of(data, recipe), network, repeating, self._rater(data))
+        lessons = stage(Lessons, rehearse, data, recipe, settings.questions)
+        self._tell(lessons)
+        return Blend(stage(Sources, Sources.of, data, recipe), lessons.network, lessons.repeating, self._rater(data))
 
     def shares(self) -> pl.DataFrame:
         """What the fit learned: each source's share in ordering the lists of new, light and heavy users."""
@@ -84,20 +79,25 @@ class Ensemble(Model[EnsembleSettings]):
         with self.serving() as data:
             return readouts.tendency(data, self.scorer.signals.recipe.streams, *one_person(data, user), periods)
 
-    def _tell(self, data: Dataset, network: Network, ndcg: float | None, questions: int) -> None:
-        held = "the latest rows" if forecasts(data) else "random rows"
-        if network.output.any():
+    def _tell(self, lessons: Lessons) -> None:
+        held = "the latest rows" if lessons.forecast else "random rows"
+        if lessons.repeating:
+            self.report.note("People come back to items, so lists that keep seen items have weights of their own.")
+        if lessons.network.output.any():
             self.report.chosen["held out"] = held
-            self.report.note(f"The blend was fitted to {questions:,} lists, with {held} held out.")
+            self.report.note(f"The blend was fitted to {lessons.questions:,} lists, with {held} held out.")
         else:
             self.report.note("Too few likes were held out to learn from, so the blend keeps its prior weights.")
-        if ndcg is not None:
-            self.report.validation["ndcg"] = ndcg
+        if lessons.ndcg is not None:
+            self.report.validation["ndcg"] = lessons.ndcg
+
+    def _bayes(self, data: Dataset) -> Bayes | None:
+        wanted = self.settings.rater and data.rated and np.isfinite(data.history["rating"]).any()
+        return Bayes(seed=self.seed, sampled=self.settings.sampled) if wanted else None
 
     def _rater(self, data: Dataset) -> Posterior | None:
-        if not (self.settings.rater and data.rated and np.isfinite(data.history["rating"]).any()):
+        if not (bayes := self._bayes(data)):
             return None
-        bayes = Bayes(seed=self.seed)
         posterior = bayes.learn(data)
         self.report.chosen |= {f"bayes {name}": value for name, value in bayes.report.chosen.items()}
         self.report.validation |= bayes.report.validation

@@ -37,23 +37,23 @@ def forecasts(data: Dataset) -> bool:
     return bool((times > np.nanquantile(times, 1 - 2 * SLICE)).mean() > SLICE / 4)
 
 
-def rehearsals(data: Dataset, questions: int, random: np.random.Generator) -> Iterator[Rehearsal]:
+def rehearsals(data: Dataset, timed: bool, questions: int, random: np.random.Generator) -> Iterator[Rehearsal]:
     """One after another, until about so many questions are asked."""
-    pairing = Pairing.of(data.history)
-    timed, turns = forecasts(data), random.random(len(pairing.firsts))
     rows = len(data.history.index)
+    turns = random.random(len(Pairing.of(data.history).firsts))
     for turn in range(np.clip(min(MOST_WORK // rows, 3 + rows // 20_000), 1, MOST_ROUNDS) if questions else 0):
         if timed:
             rehearsal = _later(data, turn, questions, random)
         else:
-            rehearsal = _at_random(data, pairing, (turns + turn * HELD) % 1, questions, random)
+            rehearsal = _at_random(data, (turns + turn * HELD) % 1, questions, random)
         if len(rehearsal.users) and len(rehearsal.data.history.index):
             yield rehearsal
         if (questions := questions - len(rehearsal.users)) < 500:
             return
 
 
-def _at_random(data: Dataset, pairing: Pairing, draws: Array, most: int, random: np.random.Generator) -> Rehearsal:
+def _at_random(data: Dataset, draws: Array, most: int, random: np.random.Generator) -> Rehearsal:
+    pairing = Pairing.of(data.history)
     sizes, owners = pairing.pairs.sizes, pairing.pairs.owners()
     asking = _some(sizes > 1, min(most, max(int(np.sum(sizes > 0)) // 2, 300)), random)  # The rest stay as they are.
     role = random.random(len(sizes))

@@ -14,9 +14,10 @@ from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import whole_lanes
 from kithrec.kernels.runner import cut_evenly, run
 from kithrec.models.als import ALSSettings, Factorisation, solved
+from kithrec.models.checkpoints import stage
 from kithrec.models.ease import check_head, fan_counts, head_of, item_weights, within
 from kithrec.models.ensemble.shelves import Shelves
-from kithrec.models.ensemble.tastes import NO_HABITS, Clock, tallies_of, tastes_of
+from kithrec.models.ensemble.tastes import NO_HABITS, Clock, tally, tastes_of
 from kithrec.models.scorer import People
 from kithrec.models.streams import Streams
 
@@ -66,21 +67,23 @@ class Sources:
     def of(cls, data: Dataset, recipe: Recipe) -> "Sources":
         clock, items = Clock.of(data), len(data.items)
         tastes = tastes_of(data, data.history, recipe.streams, clock)
-        tallies = np.column_stack([np.bincount(tastes.index, part, items) for part in tallies_of(tastes)])
+        tally(tallies := np.zeros((items, at.TALLIES)), tastes)
         means, leaders = tallies.sum(axis=0) / len(tastes.index), _leaders(tallies, np.arange(items, dtype=np.int32))
 
         fans = fan_counts(tastes, items)
-        count = recipe.ease_items or int(min(MOST_EASE_ITEMS, 10 * np.sqrt(len(tastes.index))))
+        count = ease_items(len(tastes.index), recipe.ease_items)
         head, places = head_of(fans, max(count, min(int(np.sum(fans > 1)), MOST_VECTORS)))
         count, strengths = min(count, len(head)), tastes.only("strength")
-        ease = _pruned(item_weights(within(strengths, places, count), count)[0])
+        ease = stage(Rows, lambda: _pruned(item_weights(within(strengths, places, count), count)[0]))
 
         rank = recipe.rank or whole_lanes(int(np.clip(len(head) // 12, 16, 128)))
-        placed, settings = within(strengths, places, len(head)), ALSSettings(rank=rank, sweeps=SWEEPS)
-        als = Factorisation.of(*_with_links(placed, len(head), data), settings, recipe.seed)
-        item_vectors = als.items[: len(head)]
-        linked = len(als.items) > len(head)  # A user's own vector is from their items alone.
-        user_vectors = solved(placed, item_vectors, als.precision, als.confidence) if linked else als.users
+        settings = ALSSettings(rank=rank, sweeps=SWEEPS)
+        als = Factorisation.of(
+            *_with_links(within(strengths, places, len(head)), len(head), data), settings, recipe.seed
+        )
+        user_vectors, item_vectors = als.users, als.items[: len(head)]
+        if len(als.items) > len(head):  # A user's own vector is from their items alone.
+            user_vectors = solved(within(strengths, places, len(head)), item_vectors, als.precision, als.confidence)
         return cls(
             recipe, clock, tastes, tallies, means, leaders, head, places, ease, item_vectors, user_vectors,
             als.precision, als.confidence, _attribute_vectors(data, user_vectors),
@@ -112,8 +115,8 @@ class Sources:
         self.tastes.grow(len(data.users))
         if len(changes.users):
             new = tastes_of(data, data.history.select(changes.users), self.recipe.streams, self.clock)
-            for tastes, how in ((self.tastes.select(changes.users).packed(), np.subtract), (new, np.add)):
-                how.at(self.tallies, tastes.index, np.array(list(tallies_of(tastes))).T)
+            tally(self.tallies, self.tastes.select(changes.users), np.subtract)
+            tally(self.tallies, new)
             self.tastes.replace(changes.users, new)
             self.user_vectors[changes.users] = self._solved(new)
         if len(changes.items):
@@ -155,6 +158,10 @@ class Sources:
         return solved(placed, self.item_vectors, self.precision, self.confidence)
 
 
+def ease_items(pairs: int, given: int | None) -> int:
+    return given or int(min(MOST_EASE_ITEMS, 10 * np.sqrt(pairs)))
+
+
 def ragged(rows: Rows, column: str = "value") -> at.Ragged:
     return at.Ragged(rows.spans, rows.index, rows.columns.get(column, NO_VALUES))
 
@@ -177,15 +184,20 @@ def _with_links(tastes: Rows, items: int, data: Dataset) -> tuple[Rows, int]:
     if not len(links.index):
         return tastes, items
     linked, places = head_of(links.sizes + data.trusters.sizes, MOST_VECTORS)
-    ends = (links.owners(), links.index, linked), (links.index, links.owners(), linked)
-    keys = np.unique(pair_keys(*map(np.concatenate, ends)))
-    users, columns = keys >> 32, places[keys & 0xFFFFFFFF]
-    users, columns = users[columns >= 0], columns[columns >= 0] + items
-    strength = np.append(tastes["strength"], np.full(len(users), LINK, np.float32))
-    joined = Rows.group(
-        np.append(tastes.owners(), users), len(tastes), np.append(tastes.index, columns), {"strength": strength}
-    )
-    return joined, items + len(linked)
+    rowwise = tastes, links.only(), data.trusters.only()
+
+    def joined(users: Array) -> Rows:
+        own, *both = (rows.select(users).packed() for rows in rowwise)
+        ends = [(rows.owners(), rows.index) for rows in both] + [(np.arange(len(users)), users)]
+        keys = np.unique(np.concatenate([pair_keys(*pairs) for pairs in ends]))
+        owners, columns = keys >> 32, places[keys & 0xFFFFFFFF]
+        owners, columns = owners[columns >= 0], columns[columns >= 0] + items
+        strength = np.append(own["strength"], np.full(len(owners), LINK, np.float32))
+        return Rows.group(
+            np.append(own.owners(), owners), len(own), np.append(own.index, columns), {"strength": strength}
+        )
+
+    return Rows.stacked(joined, sum(rows.sizes for rows in rowwise) + 1), items + len(linked)
 
 
 def _leaders(tallies: Array, items: Array) -> Array:

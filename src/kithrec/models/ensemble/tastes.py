@@ -1,12 +1,11 @@
 """A history as the blend reads it: one entry for each pair, with what the person did about it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, by_piece
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
 from kithrec.models.streams import Pairing, Streams
@@ -43,7 +42,10 @@ def tastes_of(data: Dataset, history: Rows, streams: Streams, clock: Clock, habi
 
     A row starts with its latest entries, and of equally late ones the strongest, because only so many are read.
     """
-    pairing = Pairing.of(history)
+    return history.piecewise(lambda rows: _tastes(data, Pairing.of(rows), streams, clock, habits))
+
+
+def _tastes(data: Dataset, pairing: Pairing, streams: Streams, clock: Clock, habits: bool) -> Rows:
     rows, pairs = pairing.rows, pairing.pairs
     times, liked = clock.times(data, rows), data.is_liked(rows)
     strength, latest = streams.strengths(data, pairing), pairing.total(times, np.maximum)
@@ -72,10 +74,18 @@ def _habits(pairing: Pairing, ages: Array, worth: Array, liked: Array) -> Array:
     return np.column_stack([pairing.total(part).astype(np.float32) for part in parts])
 
 
-def tallies_of(tastes: Rows) -> Iterator[Array]:
-    """What each entry of packed tastes adds to its item, for one tally after another."""
+def tally(tallies: Array, tastes: Rows, how: np.ufunc = np.add) -> None:
+    """Adds tastes to their items' tallies, or takes them out."""
+    for items, parts in by_piece(lambda rows: _tallied(tastes.select(rows).packed()), tastes.sizes):
+        tallies[items] = how(tallies[items], parts)
+
+
+def _tallied(tastes: Rows) -> tuple[Array, Array]:
     strength, time = tastes["strength"].astype(np.float64), tastes["time"].astype(np.float64)
     fan, sizes, likes = np.maximum(strength, 0), np.repeat(tastes.sizes, tastes.sizes), tastes["likes"]
-    yield from (np.ones(len(fan)), fan, strength, likes > 0, likes > 1, np.log(sizes), fan / np.sqrt(sizes), time)
-    for rate in at.TREND_RATES:
-        yield fan * np.exp2(np.minimum(rate * time, 900))
+    parts = [np.ones(len(fan)), fan, strength, likes > 0, likes > 1, np.log(sizes), fan / np.sqrt(sizes), time]
+    parts += [fan * np.exp2(np.minimum(rate * time, 900)) for rate in at.TREND_RATES]
+    if len(tastes) == 1:  # A live update, whose items are distinct.
+        return tastes.index, np.array(parts).T
+    items, places = np.unique(tastes.index, return_inverse=True)
+    return items, np.column_stack([np.bincount(places, part, len(items)) for part in parts])

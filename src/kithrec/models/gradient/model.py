@@ -12,6 +12,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.models.base import Model
+from kithrec.models.checkpoints import stage
 from kithrec.models.gradient.objective import GradientSettings, Objective
 from kithrec.models.gradient.optimiser import minimise
 from kithrec.models.gradient.scorer import Factors
@@ -62,15 +63,19 @@ class GradientModel(Model[G]):
         settings, start = self.settings, objective.start(self.seed)
         curves: dict[tuple[np.float32, ...], list[float]] = {}
 
-        def curve_now() -> list[float]:
-            if not (curve := curves.setdefault(tuple(map(np.float32, objective.strengths.values())), [])):
-                steps = _steps(objective, start, settings.epochs or MOST_STEPS[settings.optimizer])
-                for point, _ in track(steps, "Validating"):
-                    curve.append(rmse(objective.predict(point, held), held["rating"]))
-                    earlier = curve[: -PATIENCE[settings.optimizer]]
-                    if not settings.epochs and earlier and min(curve) > min(earlier) * (1 - 2e-5):
-                        break
+        def trial() -> list[float]:
+            curve, steps = [], _steps(objective, start, settings.epochs or MOST_STEPS[settings.optimizer])
+            for point, _ in track(steps, "Validating"):
+                curve.append(rmse(objective.predict(point, held), held["rating"]))
+                earlier = curve[: -PATIENCE[settings.optimizer]]
+                if not settings.epochs and earlier and min(curve) > min(earlier) * (1 - 2e-5):
+                    break
             return curve or [rmse(objective.predict(start, held), held["rating"])]
+
+        def curve_now() -> list[float]:
+            if (strengths := tuple(map(np.float32, objective.strengths.values()))) not in curves:
+                curves[strengths] = stage(list[float], trial)
+            return curves[strengths]
 
         def error(name: str, value: float) -> float:
             objective.regularize(**{name: value})

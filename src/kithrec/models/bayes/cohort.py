@@ -1,0 +1,42 @@
+"""Data with more ratings than the sampler should hold: it gets a random cohort of users, and the rest are folded in."""
+
+import numpy as np
+
+from kithrec.data.changes import Changes
+from kithrec.data.dataset import Dataset, ratings_in
+from kithrec.data.rows import PIECE
+from kithrec.kernels.jit import Array
+from kithrec.kernels.runner import cut
+from kithrec.models.bayes.friends import Opinions
+from kithrec.models.bayes.posterior import Posterior
+from kithrec.progress import track
+
+WELL_KNOWN = 300  # The cohort's ratings of an item, past which the others' have little to add.
+
+
+def cohort_of(counts: Array, most: int, seed: int) -> Array:
+    """Marks users with at most so many ratings among them, but at least one user who has any."""
+    order = np.random.default_rng(seed).permutation(len(counts))
+    cohort = np.zeros(len(counts), bool)
+    cohort[order] = np.cumsum(counts[order]) <= max(most, counts.max())
+    return cohort
+
+
+def extend(posterior: Posterior, data: Dataset, cohort: Array) -> None:
+    """Solves the other users against the cohort's items, and then the items that it knew little against everybody."""
+    ratings = ratings_in(data.history.only("rating"))
+    counts = np.bincount(ratings.index, minlength=len(data.items))
+    sampled = np.bincount(ratings.index[cohort.repeat(ratings.sizes)], minlength=len(counts))
+    posterior.fame.centre += float(np.log(counts.sum() / sampled.sum()))
+    posterior.fame.set(np.arange(len(counts)), counts)
+    if posterior.opinions:
+        posterior.opinions = Opinions.of(data, ratings, posterior.mean, posterior.spread)
+    for users in track(_pieces(~cohort * data.history.sizes), "Folding in users"):
+        posterior.fold_in(data, Changes(users=users))
+    for items in track(_pieces((sampled < np.minimum(counts, WELL_KNOWN)) * counts), "Folding in items"):
+        posterior.fold_in(data, Changes(items=items, movable=items))
+
+
+def _pieces(sizes: Array) -> list[Array]:
+    codes = np.flatnonzero(sizes).astype(np.int32)
+    return [codes[start:stop] for start, stop in cut(sizes[codes], PIECE // 4, len(codes))]
