@@ -18,7 +18,7 @@ import pytest
 import xlsxwriter
 from scipy import sparse
 
-from kithrec.data.tables import Source, id_text, read_interactions, read_side
+from kithrec.data.tables import Source, id_text, parquet, read_interactions, read_side
 from kithrec.errors import InputError
 
 NOON = datetime(2024, 1, 31, 12, tzinfo=UTC)
@@ -110,6 +110,29 @@ def test_a_folder_of_parquet_files(tmp_path):
         pl.DataFrame({"item": [1]}).write_parquet(tmp_path / f"user={user}" / "part[0].parquet")
     (tmp_path / "_SUCCESS").touch()
     assert read_interactions(tmp_path).frame.rows() == [("007", 1), ("7", 1)]
+
+
+@pytest.mark.parametrize("users", [["7", "12", "7"], ["7", "007", " 7"], ["a", "b", "a"], ["a", "", None]])
+def test_the_compact_reading_of_a_long_parquet_file_gives_the_same(tmp_path, monkeypatch, users):
+    frame = pl.DataFrame({"user": users, "item": "x", "rating": [1, 2, None], "action": ["buy", "NA", "view"]})
+    frame.write_parquet(path := tmp_path / "[a].parquet")
+    usual = read_interactions(source := Source(path, skip_incomplete=True))
+    monkeypatch.setattr(parquet, "MANY_ROWS", 0)
+    compact = read_interactions(source)
+    assert (compact.frame.rows(), compact.notes) == (usual.frame.rows(), usual.notes)
+    assert compact.frame["item"].dtype == compact.frame["action"].dtype == pl.Categorical
+
+
+def test_a_stray_cell_is_refused_before_it_takes_all_memory(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        for name, far in (("Stray", "oops"), ("Formatted", None)):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["user", "item"])
+            sheet.write_row(1, 0, [1, 2])
+            sheet.write("XFD1048576", far, book.add_format({"bold": True}))
+    with pytest.raises(InputError, match=r"sheet 'Stray': 5 values .* row 1,048,576 and column XFD"):
+        read_interactions(path)
+    assert read_interactions(Source(path, sheet="Formatted")).frame.rows() == [(1, 2)]
 
 
 def test_a_workbook(tmp_path):

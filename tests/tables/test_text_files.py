@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from kithrec.data.tables import Source, plain, read_ids, read_interactions, read_pairs, read_trust
+from kithrec.data.tables.roles import Expected
 from kithrec.errors import InputError
 
 CLEAN = "user,item,rating\nJosé,heat,4.5\nanna,alien,3\n"
@@ -27,6 +28,7 @@ FORMS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
+    "mixed line ends": "user,item,rating\r\nJosé,heat,4.5\ranna,alien,3\n",
     "all quoted": '"user","item","rating"\n"José","heat","4.5"\n"anna","alien","3"',
     "padded quotes": 'user, item, rating\n"José" , "heat", 4.5\n anna,alien\xa0,3\n',
     "blank rows": "\n" + CLEAN.replace("\nanna", "\n\n,,\n  \n , , \nanna") + "\n,,\n",
@@ -184,6 +186,13 @@ def test_a_context_column_may_be_called_time(saved):
         read_interactions(path)
 
 
+def test_ignored_columns_that_look_like_actions_or_times_are_pointed_out(saved):
+    path = saved("user,item,type,visit,colour\n1,2,click,2024-01-31,red\n1,3,buy,2024-02-01,blue\n")
+    assert [note.split("--columns ")[1] for note in read_interactions(path).notes] == ["action='type'", "time='visit'"]
+    assert not read_interactions(Source(path, columns="action=type,time=visit")).notes
+    assert "count days" in read_interactions(saved("user,item,time\n1,2,154\n")).notes[0]
+
+
 def test_wide_matrix(saved):
     path = saved("Our ratings;;;\n;007;heat;Total\nanna;4,5;;4,5\nbob;0;3;3\nAverage;2,25;3;\n")
     rows = [("anna", "007", 4.5), ("bob", "007", 0.0), ("bob", "heat", 3.0)]
@@ -252,4 +261,4 @@ def test_the_short_way_through_a_large_file_gives_the_same(saved, monkeypatch, i
     monkeypatch.setattr(plain, "LARGE", 1)
     assert outcome(path) == usual
     if not late:
-        assert plain.read_plain(path, Source(path), frozenset({"user", "item"}), frozenset())
+        assert plain.read_plain(path, Source(path), Expected(frozenset({"user", "item"})))

@@ -14,14 +14,12 @@ from kithrec.data.tables.values import id_text
 from kithrec.errors import InputError
 
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
-_COMMENTS = re.compile(rb"(?:(?:[#%](?: [^\n]*)?|sep=.)\r?\n)*+")
+_COMMENTS = re.compile(rb"(?:(?:[#%](?: [^\n]*)?|sep=.)\n)*+")
 HEAD_BYTES = 1 << 16
 
 
 def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]) -> Raw:
-    """Reads UTF-8 text."""
-    if re.search(rb"\r(?!\n)", data[:HEAD_BYTES] + b"\n") or re.search(rb"\r(?!\n)", data[-HEAD_BYTES:]):
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    """Reads UTF-8 text whose lines end in \\n."""
     data, notes = _without_comments(name, data, words)
     separator = SEPARATORS[source.separator] if source.separator else _separator(name, data, words)
     mark = b"\x1f" if separator == "::" else separator.encode()
@@ -105,13 +103,11 @@ def _separator(name: str, data: bytes, words: frozenset[str]) -> str:
             return mark
     if all(re.match(r"\d+::", line) for line in lines[1:2] or lines):
         return "::"
-    if all(re.match(r"\s*[^\s,;|]+ +[^\s,;|]+ +\d+(,\d+)?(\s|$)", line) for line in lines[1:] or lines):
-        return " "
     if len(present) < 2 or all("\t" in line.strip() for line in lines):
         return "\t" if "\t" in present else present[0] if present else ","
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(sample.replace("\0", "").replace("\r", ""), delimiters=present)
+    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=present)
     if dialect is None:
         raise InputError(f"{name}: cannot tell what separates the columns; give --separator")
     return dialect.delimiter or ","
@@ -127,17 +123,17 @@ def _single_spaced(data: bytes) -> bytes:
     parts = re.split(b"(%s)" % _QUOTED, b"\n" + data + b"\n")
     for at in range(0, len(parts), 2):
         spaced = re.sub(rb"  +", b" ", parts[at].replace(b"\t", b" "))
-        parts[at] = spaced.replace(b" \r", b"\r").replace(b" \n", b"\n").replace(b"\n ", b"\n")
+        parts[at] = spaced.replace(b" \n", b"\n").replace(b"\n ", b"\n")
     return b"".join(parts)[1:-1]
 
 
 def _requoted(name: str, data: bytes, mark: bytes, notes: list[str]) -> bytes:
     """Rewrites the cells whose quotes are not standard: padded, escaped by backslashes, or part of the text."""
     parts = {b"quoted": _QUOTED, b"mark": re.escape(mark), b"pad": b"" if mark == b" " else b" *"}
-    parts[b"end"] = rb"(?=[%(mark)s\r\n]|\Z)" % parts
+    parts[b"end"] = rb"(?=[%(mark)s\n]|\Z)" % parts
     regular = re.compile(rb'(?:[^"]*+(?<![^%(mark)s\n])%(quoted)s%(end)s)*+[^"]*+' % parts)
     irregular = re.compile(
-        rb'%(pad)s(%(quoted)s)%(pad)s%(end)s|"((?:[^"\\]|\\.)*+)"%(end)s|[^%(mark)s\r\n]*' % parts, re.DOTALL
+        rb'%(pad)s(%(quoted)s)%(pad)s%(end)s|"((?:[^"\\]|\\.)*+)"%(end)s|[^%(mark)s\n]*' % parts, re.DOTALL
     )
     pieces, done, bare = [], 0, 0
     while (stop := regular.match(data, done).end()) < len(data):  # type: ignore[union-attr]
@@ -163,7 +159,7 @@ def _records(data: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
 
 
 def _cells(record: bytes, mark: bytes) -> list[str]:
-    cells = re.findall(rb"(%s|[^%s]*)\r?\n?%s" % (_QUOTED, re.escape(mark), re.escape(mark)), record + mark)
+    cells = re.findall(rb"(%s|[^%s]*)\n?%s" % (_QUOTED, re.escape(mark), re.escape(mark)), record + mark)
     return [id_text((cell[1:-1].replace(b'""', b'"') if cell[:1] == b'"' else cell).decode()) for cell in cells]
 
 

@@ -70,7 +70,7 @@ def _unlike_the_rest(name: str, rows: list[Sequence[str]]) -> bool:
     raise InputError(f"{name}: {listed(list(rows[0]))} may be names or data; give --header yes or --header no")
 
 
-def trim(raw: Raw) -> None:
+def trim(raw: Raw) -> Raw:
     """Leaves out blank rows, repeats of the header, and totals at the end."""
     if all(column.has_nulls() or (column.dtype == pl.String and not raw.tidy) for column in raw.columns):
         raw.drop(_rows_like(raw, [""] * len(raw.columns)), "blank rows")
@@ -80,6 +80,7 @@ def trim(raw: Raw) -> None:
         if (height := len(raw.columns[0])) < 2 or not (label := _closing_label(raw)):
             break
         raw.drop(pl.int_range(height, eager=True) == height - 1, f"the closing row {quoted(label)}")
+    return raw
 
 
 def _rows_like(raw: Raw, cells: list[str]) -> pl.Series:

@@ -15,7 +15,7 @@ import polars as pl
 from kithrec.data.tables.delimited import HEAD_BYTES, read_delimited
 from kithrec.data.tables.layout import trim
 from kithrec.data.tables.raw import SPARSEST, Raw, numbered
-from kithrec.data.tables.roles import key
+from kithrec.data.tables.roles import Expected, key
 from kithrec.data.tables.source import Source
 from kithrec.errors import InputError
 
@@ -25,8 +25,7 @@ _PADDED = np.zeros((256, 256), bool)  # The first two bytes of an integer that i
 _PADDED[ord("0"), ord("0") : ord("9") + 1] = _PADDED[ord("-"), ord("0")] = _PADDED[list(b"+ \t")] = True
 
 
-def read_plain(path: Path, source: Source, words: frozenset[str], amounts: frozenset[str]) -> Raw | None:
-    """`amounts` are the keys of the columns that will be read as numbers or times."""
+def read_plain(path: Path, source: Source, expected: Expected) -> Raw | None:
     if path.stat().st_size < LARGE or source.encoding != "utf-8" or source.decimal:
         return None
     text = np.memmap(path, mode="r").view(np.ndarray)
@@ -34,12 +33,12 @@ def read_plain(path: Path, source: Source, words: frozenset[str], amounts: froze
     if not re.fullmatch(rb'[\w,][^"\0]*', top) or re.search(rb"\r[^\n]", top + text[-HEAD_BYTES:].tobytes()):
         return None
     try:
-        head = read_delimited(str(path), source, top.decode().encode(), words)
+        head = read_delimited(str(path), source, top.decode().replace("\r", "").encode(), expected.words)
         separator, skip = head.separator or "", int(head.has_header)
         usual = separator in ",;\t|" and len(head.columns) <= SPARSEST and head.place(0) == f"line {skip + 1}"
         if head.notes or not usual:
             return None
-        types = [_type(column, key(column.name) in amounts and separator != ";") for column in head.columns]
+        types = [_type(column, key(column.name) in expected.amounts and separator != ";") for column in head.columns]
         schema = {numbered(at): dtype for at, dtype in enumerate(types)}
         with ThreadPoolExecutor(1) as helper:
             survey = helper.submit(_survey, text, ord(separator), pl.Int64 in types)
@@ -54,9 +53,7 @@ def read_plain(path: Path, source: Source, words: frozenset[str], amounts: froze
     except (InputError, UnicodeError, pl.exceptions.PolarsError):
         return None
     columns = [column.alias(name) for column, name in zip(frame, head.names, strict=True)]
-    raw = replace(head, columns=columns, place=lambda row: f"line {skip + row + 1}", tidy=tidy)
-    trim(raw)
-    return raw
+    return trim(replace(head, columns=columns, place=lambda row: f"line {skip + row + 1}", tidy=tidy))
 
 
 def _type(sample: pl.Series, is_amount: bool) -> type[pl.DataType]:

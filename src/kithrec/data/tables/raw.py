@@ -13,6 +13,7 @@ from kithrec.errors import InputError, require
 MAX_COLUMNS = 50_000
 MAX_CELL_BYTES = 1_000_000
 SPARSEST = 100
+MAX_EXPANSION, ANY_EXPANSION_BYTES = 200, 100_000_000
 
 
 @dataclass
@@ -85,10 +86,19 @@ def check_width(name: str, width: int) -> None:
     require(width <= MAX_COLUMNS, f"{name}: {width:,} columns are more than the limit of {MAX_COLUMNS:,}")
 
 
-def check_density(name: str, height: int, width: int, given: int) -> None:
+def is_dense(height: int, width: int, given: int) -> bool:
     """Rows may leave cells out, but not so many that the table outgrows its source."""
-    if height * width > SPARSEST * given + 10_000_000:
+    return height * width <= SPARSEST * given + 10_000_000
+
+
+def check_density(name: str, height: int, width: int, given: int) -> None:
+    if not is_dense(height, width, given):
         raise InputError(f"{name}: {width:,} columns, of which the rows give fewer than the limit of 1 in {SPARSEST}")
+
+
+def check_expansion(name: str, packed: int, unpacked: int) -> None:
+    fits = unpacked <= max(ANY_EXPANSION_BYTES, MAX_EXPANSION * packed)
+    require(fits, f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit")
 
 
 def numbered(position: int) -> str:

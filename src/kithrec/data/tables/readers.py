@@ -3,16 +3,30 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
+from kithrec.data.tables import parquet
 from kithrec.data.tables.layout import HEAD_ROWS, lengthen
 from kithrec.data.tables.load import load
 from kithrec.data.tables.raw import Raw, advising_prefix, listed, numbered, quoted
-from kithrec.data.tables.roles import SKIP, SPELLINGS, assign, declared_kinds, find, header_words, key, renames
+from kithrec.data.tables.roles import (
+    ANY_SPELLING,
+    SKIP,
+    SPELLINGS,
+    Expected,
+    asked_columns,
+    assign,
+    declared_kinds,
+    find,
+    header_words,
+    key,
+    renames,
+)
 from kithrec.data.tables.source import Source, Table, TableLike
 from kithrec.data.tables.times import times, try_times
-from kithrec.data.tables.values import MISSING, ids, numbers, texts, try_numbers
+from kithrec.data.tables.values import MISSING, compactly, ids, numbers, texts, try_numbers
 
 _PAIR = ("user", "item")
 _AMOUNTS = ("rating", "count", "weight", "time", "timestamp")
@@ -22,11 +36,15 @@ _DETAILS = ("rating", "action", "count", "time", "event_id")
 
 
 def read_interactions(source: TableLike, context: Sequence[str] = ()) -> Table:
-    """`user`, `item`, and those present of `rating`, `action`, `count`, `time`, `event_id` and `context:NAME`."""
+    """`user`, `item`, and those present of `rating`, `action`, `count`, `time`, `event_id` and `context:NAME`.
+
+    Ids are Int64 or String. In a very long table, they and the action may be Categorical.
+    """
     if isinstance(source, Table):
         return source
     raw, at = _open(source, _PAIR, _DETAILS, context)
-    _convert(raw, at)
+    _suggest_roles(raw, at)
+    _convert(raw, at, compact=len(raw.columns[0]) >= parquet.MANY_ROWS)
     if "rating" in at:
         ratings = raw.columns[at["rating"]]
         if raw.source.zero_unrated and "action" in at:
@@ -105,8 +123,7 @@ def _open(
 ) -> tuple[Raw, dict[str, int]]:
     """The cells, and the position of each role."""
     source, roles = as_source(table), (*needed, *optional)
-    amounts = frozenset(() if source.columns else _AMOUNTS).difference(map(key, context))
-    raw = load(source, header_words(source, roles, context), amounts)
+    raw = load(source, _expected(source, roles, context))
     if not raw.columns:
         raw.columns = [pl.Series(role, dtype=pl.String) for role in needed]
     ignored = {at for at, kind in declared_kinds(raw, raw.names, strict).items() if kind == "ignore"}
@@ -133,6 +150,27 @@ def _open(
     if "time" in found and (day := find("date", names)) is not None and day not in found.values():
         _join_day_and_clock(raw, day, found["time"])
     return raw, {role: found[role] for role in (*roles, *found) if role in found}
+
+
+def _expected(source: Source, roles: Sequence[str], context: Sequence[str]) -> Expected:
+    asked, labels = asked_columns(source), [role for role in (*_PAIR, "action") if role in roles]
+    named = [asked.get(role, "") for role in labels] if isinstance(asked, dict) else []
+    return Expected(
+        header_words(source, roles, context),
+        amounts=frozenset(() if asked else _AMOUNTS).difference(map(key, context)),
+        labels=frozenset(map(key, named)).union(*(ANY_SPELLING[role] for role in labels)),
+    )
+
+
+def _suggest_roles(raw: Raw, at: dict[str, int]) -> None:
+    """Lists are far worse without the actions or the times, so a column that may hold them is pointed out."""
+    for position, column in enumerate(() if raw.literal else raw.columns):
+        if position in at.values() or column.dtype not in (pl.String, pl.Categorical, pl.Date, pl.Datetime):
+            continue
+        head = column.head(10 * HEAD_ROWS).cast(pl.String)
+        for role, pattern in (("action", _ACTIONS), ("time", r"^\d{1,4}[-/.]\d\d?[-/.]\d{2,4}($|[T ])")):
+            if role not in at and head.str.contains(pattern).sum() > len(head) / 2:
+                raw.note(f"if {quoted(column.name)} holds the {role}s, say so: --columns {role}={quoted(column.name)}")
 
 
 def _by_position(raw: Raw, needed: Sequence[str], optional: Sequence[str]) -> dict[int, str]:
@@ -174,12 +212,14 @@ def _join_day_and_clock(raw: Raw, day: int, clock: int) -> None:
         raw.note(f"joined the columns {quoted(days.name)} and {quoted(clocks.name)}")
 
 
-def _convert(raw: Raw, at: dict[str, int]) -> None:
+def _convert(raw: Raw, at: dict[str, int], compact: bool = False) -> None:
     """Gives each role's column its type."""
     for role, position in at.items():
         column = raw.columns[position]
         advice = f"; if this is no {role}, choose with --columns, or give --kinds {quoted(column.name + '=ignore')}"
-        if role in ("user", "item", "truster", "trustee"):
+        if compact and role in (*_PAIR, "action") and column.dtype == pl.Categorical:
+            column = compactly(partial(texts, missing=MISSING) if role == "action" else ids, column, raw)
+        elif role in ("user", "item", "truster", "trustee"):
             column = ids(column, raw)
         elif role in ("rating", "count", "weight"):
             column = numbers(column, raw, advice)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from kithrec.data.tables.raw import Raw, listed, quoted
 from kithrec.data.tables.source import Source
@@ -44,6 +45,14 @@ _SPELLINGS = {
 }
 SPELLINGS = {role: [frozenset(tier.split()) for tier in tiers] for role, tiers in _SPELLINGS.items()}
 ANY_SPELLING = {role: frozenset[str]().union(*tiers) for role, tiers in SPELLINGS.items()}
+
+
+class Expected(NamedTuple):
+    """The keys of the names that a reader looks for."""
+
+    words: frozenset[str]  # Any by which a header may be known.
+    amounts: frozenset[str] = frozenset()  # Those that will be read as numbers or times.
+    labels: frozenset[str] = frozenset()  # Those that hold the same few texts over and over.
 
 
 @lru_cache(maxsize=4096)
@@ -106,7 +115,7 @@ def renames(raw: Raw, roles: Sequence[str], strict: bool) -> dict[int, str]:
             raise raw.error(f"--columns gives the column {quoted(old)} two roles")
         if position is not None:
             found[position] = new
-        elif new in names:
+        elif strict and new in names:
             raw.note(f"has no column {quoted(old)}, so its column {quoted(new)} was used")
         elif strict:
             raise raw.error(f"--columns speaks of {quoted(old)}, but the columns are {listed(names)}")

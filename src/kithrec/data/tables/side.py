@@ -8,7 +8,17 @@ from kithrec.data.tables.kinds import convert, guess
 from kithrec.data.tables.load import load
 from kithrec.data.tables.raw import Raw, advising_prefix, listed, numbered, quoted
 from kithrec.data.tables.readers import account, as_source, complete
-from kithrec.data.tables.roles import ANY_SPELLING, SKIP, assign, declared_kinds, find, header_words, key, renames
+from kithrec.data.tables.roles import (
+    ANY_SPELLING,
+    SKIP,
+    Expected,
+    assign,
+    declared_kinds,
+    find,
+    header_words,
+    key,
+    renames,
+)
 from kithrec.data.tables.source import Source, Table, TableLike
 from kithrec.data.tables.values import ids
 
@@ -34,7 +44,7 @@ def read_side(
 
 def _read(source: Source, role: str, known: pl.Series | None, kinds: Mapping[str, str] | None) -> Table:
     labels = ("title", "available") if role == "item" else ("title",)
-    raw = load(source, header_words(source, (role, *labels), [*(kinds or ()), *(source.kinds or ())]))
+    raw = load(source, Expected(header_words(source, (role, *labels), [*(kinds or ()), *(source.kinds or ())])))
     if not raw.columns:
         raw.columns = [pl.Series(role, dtype=pl.String)]
     asked, old_names = renames(raw, (role, *labels), strict=kinds is None), raw.names

@@ -90,6 +90,8 @@ def _from_numbers(found: pl.Series, raw: Raw) -> pl.Series:
                 if dated.count() == found.count():
                     raw.note(f"read column {quoted(found.name)} as dates like {low:.0f}; --dates unix reads numbers")
                     return _seconds(dated)
+    if high < _SHEET_1970 and raw.for_people and raw.source.dates != "unix":
+        raw.note(f"read the small numbers in column {quoted(found.name)} as seconds; if they count days, give dates")
     if max(high, -low) < 1e11:
         return found
     raw.refuse(found.abs() >= 1e20, found, "is too large for a time")

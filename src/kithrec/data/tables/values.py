@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,18 @@ def mapped(column: pl.Series, function: Callable[[str], object], dtype: type[pl.
     values = column if len(column) <= FEW else column.unique()
     results = pl.Series(column.name, [None if value is None else function(value) for value in values.to_list()], dtype)
     return results if values is column else column.replace_strict(values, results, return_dtype=dtype)
+
+
+def compactly(convert: Callable[[pl.Series, Raw], pl.Series], column: pl.Series, raw: Raw) -> pl.Series:
+    """Converts each distinct value of a Categorical once. What stays text stays Categorical."""
+    firsts = column.arg_unique()
+    old = column.gather(firsts)
+    new = convert(old, replace(raw, columns=[], place=lambda row: raw.place(firsts[row])))
+    new = new.cast(pl.Categorical) if new.dtype == pl.String else new
+    if new.dtype == old.dtype and new.equals(old):
+        return column
+    swapped = pl.first().to_physical().replace_strict(old.to_physical(), new, return_dtype=new.dtype)
+    return column.to_frame().lazy().select(swapped).collect(engine="streaming").to_series()
 
 
 def ids(column: pl.Series, raw: Raw) -> pl.Series:
