@@ -60,7 +60,8 @@ def test_a_fit_goes_on_from_any_checkpoint(model, stride, data, written, tmp_pat
     expected, folder = outcome(model.fit(data)), tmp_path / "kept"
     with kr.checkpoints(folder):
         assert outcome(model.fit(data)) == expected
-    assert (total := written.count) > stride
+    total = written.count
+    assert total > stride
     for after in (*range(1, total, stride), total):
         stop(model, data, folder, written, after)
         with kr.checkpoints(folder, resume=True):

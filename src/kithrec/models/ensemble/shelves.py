@@ -7,7 +7,7 @@ import numpy as np
 from kithrec.data import sound
 from kithrec.data.arrays import pair_keys
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, by_piece
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
 from kithrec.models.streams import Pairing, Streams
@@ -87,11 +87,19 @@ def _context_likes(data: Dataset, streams: Streams) -> Rows:
     """For each item, its likes by context value. A pair's strength is shared among the rows that speak for it."""
     if not data.contexts:
         return Rows.empty(len(data.items), value=np.float32)
-    pairing = Pairing.of(data.history)
-    rows, worth = pairing.rows, np.maximum(streams.worth(data, pairing.rows), 0)
-    share = np.maximum(streams.strengths(data, pairing), 0) / (pairing.total(worth) + 1e-12)
-    likes = worth * np.repeat(share, pairing.lengths)
-    row, column = np.nonzero(rows["context"] >= 0)
-    keys, places = np.unique(pair_keys(rows.index[row], rows["context"][row, column]), return_inverse=True)
-    totals = np.bincount(places, likes[row], len(keys)).astype(np.float32)
-    return Rows.group(keys >> 32, len(data.items), keys & 0xFFFFFFFF, {"value": totals})
+
+    def of_users(users: Array) -> tuple[Array, Array]:
+        pairing = Pairing.of(data.history.select(users))
+        rows, worth = pairing.rows, np.maximum(streams.worth(data, pairing.rows), 0)
+        share = np.maximum(streams.strengths(data, pairing), 0) / (pairing.total(worth) + 1e-12)
+        likes = worth * np.repeat(share, pairing.lengths)
+        row, column = np.nonzero(rows["context"] >= 0)
+        return _summed(pair_keys(rows.index[row], rows["context"][row, column]), likes[row])
+
+    keys, totals = _summed(*map(np.concatenate, zip(*by_piece(of_users, data.history.sizes), strict=True)))
+    return Rows.group(keys >> 32, len(data.items), keys & 0xFFFFFFFF, {"value": totals.astype(np.float32)})
+
+
+def _summed(keys: Array, values: Array) -> tuple[Array, Array]:
+    distinct, places = np.unique(keys, return_inverse=True)
+    return distinct, np.bincount(places, values, len(distinct))

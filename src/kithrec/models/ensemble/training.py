@@ -5,6 +5,7 @@ import numpy as np
 from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.jit import Array
+from kithrec.kernels.runner import cut_evenly, run
 from kithrec.models.ensemble.examples import Examples, inputs_of, ranks_within
 from kithrec.models.ensemble.network import SOURCES, Network, both_inputs
 from kithrec.progress import track
@@ -32,16 +33,24 @@ def train(
 
     The result lies the share `trust` of the way from the linear fit to the full one.
     """
-    network, rows = Network.prior(), keep_seen | ~examples.seen
+    network, rows = Network.prior(), np.flatnonzero(keep_seen | ~examples.seen)
     question, gains, answers = examples.questions[rows], examples.gains[rows], examples.answers[:, int(keep_seen)]
     if np.count_nonzero(gains) < FEWEST_ANSWERS:
         return network, None
     sample = np.abs(examples.signals[:: 1 + len(question) // 20_000])
     network.scales[0] = [1 / np.median(column[column > 1e-9]) if (column > 1e-9).any() else 1 for column in sample.T]
-    inputs = inputs_of(examples.signals[rows], question, examples.best, network.scales)
-    learner = Learner(network, inputs, int(np.sum(gains > 0)))
+
+    def inputs(part: slice) -> Array:
+        return inputs_of(examples.signals[rows[part]], question[part].copy(), examples.best, network.scales)
+
+    def standardise(start: int, stop: int) -> None:
+        x[start:stop] = learner.standardised(inputs(slice(start, stop)))
+
+    learner = Learner(network, inputs(slice(0, None, 1 + len(rows) // 50_000)), int(np.sum(gains > 0)))
+    x = np.empty((len(rows), len(learner.used)), np.float32)
+    run(standardise, cut_evenly(len(rows), 2000, len(rows)))
     answered, ideal = np.bincount(question, gains, len(answers)) > 0, IDEAL[np.minimum(answers, TOP)][question]
-    columns = {"x": learner.standardised(inputs), "offset": np.log(examples.stands_for[rows], dtype=np.float32)}
+    columns = {"x": x, "offset": np.log(examples.stands_for[rows], dtype=np.float32)}
     columns["target"] = (gains / ideal * answered.sum() / np.sum(gains / ideal)).astype(np.float32)
     table = Rows(spans_of(np.bincount(question, minlength=len(answers))), question, columns)
 
@@ -55,7 +64,7 @@ def train(
     learner.add_hidden(random)
     learner.descend(table, pool, rates[: steps * 3 // 4], random)
     own = checked[question]
-    scores = trust * learner.forward(columns["x"][own])[0] + (1 - trust) * columns["x"][own] @ plain
+    scores = trust * learner.forward(asked := x[own])[0] + (1 - trust) * asked @ plain
     ranks = ranks_within(question[own], scores)
     hits = (ranks < TOP) * (gains[own] > 0) / np.log2(ranks + 2) / ideal[own]
     learner.descend(table, np.flatnonzero(answered), rates[steps * 3 // 4 :], random)  # Measured, they may now teach.
@@ -65,8 +74,7 @@ def train(
 class Learner:
     """The weights over standardised inputs. Inputs that never vary keep their prior weight."""
 
-    def __init__(self, network: Network, inputs: Array, answers: int) -> None:
-        sample = inputs[:: 1 + len(inputs) // 50_000]
+    def __init__(self, network: Network, sample: Array, answers: int) -> None:
         self.network, self.answers = network, np.float32(answers)
         network.usual[:] = sample.mean(axis=0, dtype=np.float64)
         spread = sample.std(axis=0, dtype=np.float64).astype(np.float32)
