@@ -211,9 +211,8 @@ def _leaders(tallies: Array, items: Array) -> Array:
 
 def _attribute_vectors(data: Dataset, vectors: Array) -> Array:
     """For each user feature, how the vectors of those who have it differ from the mean."""
-    active = np.count_nonzero(vectors, axis=1) > 0
-    holders = data.users.features.transposed(data.users.width)
-    values = holders["value"] * active[holders.index]
-    centred = vectors - vectors.sum(axis=0) / np.float32(max(active.sum(), 1))
-    weights = np.bincount(holders.owners(), values**2, len(holders)) + PRIOR_USERS
-    return (holders.only(value=values).times("value", centred) / weights[:, None]).astype(np.float32)
+    active, holders = vectors.any(axis=1), data.users.features.transposed(data.users.width)
+    values, mean = holders["value"] * active[holders.index], vectors.sum(axis=0, dtype=float) / max(active.sum(), 1)
+    totals, squares = (np.bincount(holders.owners(), each, len(holders))[:, None] for each in (values, values**2))
+    sums = holders.only(value=values).times("value", vectors)
+    return ((sums - totals * mean) / (squares + PRIOR_USERS)).astype(np.float32)
