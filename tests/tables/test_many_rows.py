@@ -4,9 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+import kithrec as kr
 from kithrec.data.dataset import Dataset
 from kithrec.data.ids import numbered
 from kithrec.data.rows import Rows
+from kithrec.data.tables import parquet
 
 
 @pytest.mark.parametrize("spell", [lambda n: n, lambda n: -n * 10**12, lambda n: "id-" + n.cast(pl.String)])
@@ -18,6 +20,23 @@ def test_numbering(spell):
     data = Dataset.read(pl.DataFrame({"user": column, "item": column}))
     assert data.users.ids.texts.take(data.history.owners()).equals(data.items.ids.texts.take(data.history.index))
     assert data.items.ids.texts.take(data.history.index).sort().equals(column.cast(pl.String).sort())
+
+
+def test_a_compact_table_joins_others_and_gives_the_same_model(community, tmp_path, monkeypatch):
+    community.interactions.write_parquet(path := tmp_path / "rows.parquet")
+    community.events.head(300).write_parquet(later := tmp_path / "later.parquet")
+    old = kr.Popular().fit(path)
+    old.forget("anna")
+
+    def outcome():
+        data = Dataset.read(path, [{"user": 7, "item": 8, "action": "buy", "event_id": 1}], like=old.data)
+        model = kr.Popular().fit(data)
+        model.update(later)
+        return model.data.counts(), model.data.batches.packed().ordered.tolist(), model.recommend(model.users).rows()
+
+    usual = outcome()
+    monkeypatch.setattr(parquet, "MANY_ROWS", 0)
+    assert outcome() == usual
 
 
 @pytest.mark.parametrize(("size", "width"), [(0, 5), (9, 4), (50_001, 64), (50_001, 2**24)])

@@ -64,8 +64,9 @@ def fit(
         with cluster(address):
             fitted.fit(inputs.dataset(files, reading, old.data if old else None), like=None if force else old)
         publish(fitted, output, like)
-    figures = "".join(f" Validation {metric} {value:.4f}." for metric, value in fitted.report.validation.items())
-    log.info(f"Fitted {fitted.name} in {fitted.report.seconds:.1f} s and wrote {output}.{figures}")
+    log.info(f"Fitted {fitted.name} in {fitted.report.seconds:.1f} s and wrote {output}.")
+    if figures := ", ".join(f"{metric} {value:.4f}" for metric, value in fitted.report.validation.items()):
+        log.info(f"On rows that the fit held out for itself: {figures}. To compare models, use `kithrec evaluate`.")
 
 
 def models(name: str | None = None, /, *, output: Output = None) -> None:

@@ -87,8 +87,6 @@ class Inputs:
             now=self.now,
             like=like,
         )
-        for origin in data.origins:
-            log.info(origin)
         log.info(data.summary())
         return data
 

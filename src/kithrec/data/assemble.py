@@ -1,6 +1,6 @@
 """Joins tables into a Dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -17,7 +17,7 @@ from kithrec.data.side import Side
 from kithrec.data.tables import Source, Table, TableLike, parse_time, read_interactions, read_side, read_trust
 from kithrec.errors import InputError, require, unknown
 from kithrec.kernels.jit import Array
-from kithrec.kernels.runner import run
+from kithrec.kernels.runner import each
 from kithrec.progress import log
 
 
@@ -35,16 +35,13 @@ def assemble(
     if like is not None:
         data.forgotten = Fingerprints(like.forgotten.packed().ordered.copy())
 
-    tables = [
-        _admit(
-            data,
-            "interactions",
-            read_interactions(as_before(source, like, "interactions", place), data.context_columns),
-        )
-        for place, source in enumerate(interactions)
-    ]
-    rows = _stacked(data, tables)
-    ends = _each(numbered, (rows["user"],), (rows["item"],))
+    sources = [as_before(source, like, "interactions", place) for place, source in enumerate(interactions)]
+    rows = _stacked(
+        data, [_admit(data, "interactions", read_interactions(one, data.context_columns)) for one in sources]
+    )
+    # From here on each column of `rows` goes as soon as it is an array, since it may take gigabytes.
+    ends = each(numbered, [rows.drop_in_place("user"), rows.drop_in_place("item")])
+    columns = _columns(data, rows)
     users, items = ([distinct.cast(pl.String)] for distinct, _ in ends)
     trust = people = catalogue = None
     if (source := sides["trust"]) is not None:
@@ -57,8 +54,8 @@ def assemble(
         catalogue = _admit(data, "items", read_side(as_before(source, like, "items"), "item", items[0]))
         items.append(catalogue.frame["item"].cast(pl.String))
 
-    data.users, data.items = _each(_side, (users, people), (items, catalogue))
-    data.history, data.trusts = _history(data, rows, ends), _trusts(data, trust)
+    data.users, data.items = each(_side, (users, items), (people, catalogue))
+    data.history, data.trusts = _history(data, ends, columns), _trusts(data, trust)
     if like is not None and (catalogue is None or "available" not in catalogue.frame):
         hidden = data.items.ids.codes(like.items.ids.texts.take(np.flatnonzero(~like.items.available)))
         data.items.available[hidden[hidden >= 0]] = False
@@ -78,11 +75,6 @@ def as_before(source: TableLike, like: Dataset | None, table: str, place: int = 
     return Source(source, **like.reading(table, place))
 
 
-def _each(function: Callable[..., Any], *arguments: tuple[Any, ...]) -> list[Any]:
-    """The function's result for each tuple of arguments, worked out side by side."""
-    return run(lambda at, _: function(*arguments[at]), [(at, at + 1) for at in range(len(arguments))])
-
-
 def _side(ids: list[pl.Series], table: Table | None) -> Side:
     return Side.of(Ids.of(pl.concat(ids)), table)
 
@@ -97,6 +89,7 @@ def _merged(options: dict[str, Any], like: Dataset | None) -> dict[str, Any]:
 def _admit(data: Dataset, kind: str, table: Table) -> Table:
     """Records how the table was read, and leaves out whoever was forgotten."""
     data.origins.append(Origin(kind, table.name, table.frame.height, table.options, table.roles, table.ignored))
+    log.info(data.origins[-1])
     data.notes += table.notes
     kept = entries.without_forgotten(data, table.frame)
     if dropped := table.frame.height - kept.height:
@@ -109,16 +102,22 @@ def _stacked(data: Dataset, tables: list[Table]) -> pl.DataFrame:
     for name in data.context_columns:
         if not any(f"context:{name}" in frame for frame in frames):
             raise InputError(f"{tables[0].name}: {unknown('context column', name, tables[0].ignored)}")
-    rows = pl.concat(frames, how="diagonal_relaxed")
-    require(rows.height > 0, f"{', '.join(table.name for table in tables)}: there are no interactions")
+    height = sum(frame.height for frame in frames)
+    require(height, f"{', '.join(table.name for table in tables)}: there are no interactions")
     # Ratings replace themselves, so only other rows could count twice if the same file came as an update.
     repeatable = [entries.batch_print(frame) for frame in frames if "rating" not in frame or "action" in frame]
     data.batches = Fingerprints(np.unique(np.array(repeatable, np.uint64)))
-    fresh, prints = entries.uncounted(data, rows)
-    data.events = Fingerprints(np.sort(prints))
-    if repeated := rows.height - fresh.height:
+    compact = {column.name for frame in frames for column in frame if column.dtype == pl.Categorical}
+    for place, frame in enumerate(frames):
+        fresh, prints = entries.uncounted(data, frame)
+        data.events = Fingerprints(np.sort(np.concatenate([data.events.ordered, prints])))
+        loose = [column for column in fresh if column.name in compact and column.dtype != pl.Categorical]
+        fresh = fresh.with_columns(column.cast(pl.String).cast(pl.Categorical) for column in loose)
+        frames[place] = fresh.drop("event_id", strict=False)
+    rows = pl.concat(frames, how="diagonal_relaxed")
+    if repeated := height - rows.height:
         data.notes.append(f"Left out {repeated:,} rows that repeat an event id.")
-    return fresh
+    return rows
 
 
 def _linked_ids(trust: Table, active: pl.Series) -> pl.Series:
@@ -137,18 +136,27 @@ def _codes(ids: Ids, distinct: pl.Series, places: Array) -> Array:
     return taken(ids.codes(distinct), places)
 
 
-def _history(data: Dataset, rows: pl.DataFrame, ends: list[tuple[pl.Series, Array]]) -> Rows:
-    """`ends` are the rows' users and items, as `numbered` gives them."""
-    names = [name for name in entries.COLUMNS if name in rows and rows[name].null_count() < rows.height]
+def _columns(data: Dataset, rows: pl.DataFrame) -> dict[str, Array]:
+    """Takes the history's columns out of the rows."""
+    names = [name for name in entries.COLUMNS if name in rows and rows[name].count()]
     if "action" in names:
         data.actions = sorted(rows["action"].drop_nulls().unique())
         require(len(data.actions) <= 100, f"there are {len(data.actions):,} kinds of action: is the column misnamed?")
+    columns: dict[str, Array] = {}
+    for name in names:
+        columns |= entries.history_columns(data, rows.drop_in_place(name).to_frame(), [name])
     if data.context_columns:
-        names.append("context")
         entries.learn_contexts(data, rows)
-    users, items = _each(_codes, (data.users.ids, *ends[0]), (data.items.ids, *ends[1]))
-    columns = entries.history_columns(data, rows, names)
+        columns["context"] = entries.context_codes(data, rows)
+    return columns
+
+
+def _history(data: Dataset, ends: list[tuple[pl.Series, Array]], columns: dict[str, Array]) -> Rows:
+    """`ends` are the rows' users and items, as `numbered` gives them. They and `columns` are used up."""
+    users, items = _codes(data.users.ids, *ends.pop(0)), _codes(data.items.ids, *ends.pop(0))
     history = Rows.group(users, len(data.users), items, columns, len(data.items))
+    del users, items
+    columns.clear()
     if "rating" in history:
         stays, replaced = entries.keep_latest_ratings(history)
         if replaced:

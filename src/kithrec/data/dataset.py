@@ -29,7 +29,7 @@ class Origin:
     def __str__(self) -> str:
         roles = ", ".join(role if role == column else f"{column} as {role}" for column, role in self.roles.items())
         ignored = f"; ignored {', '.join(self.ignored)}" if self.ignored else ""
-        options = "".join(f"; {name} {value}" for name, value in self.options.items())
+        options = "".join(f"; {name} {value}" for name, value in self.options.items() if name != "columns")
         return f"{self.name} ({self.table}, {self.rows:,} rows): {roles}{ignored}{options}"
 
 
@@ -108,6 +108,10 @@ class Dataset:
 
     def reading(self, table: str, place: int = 0) -> dict[str, Any]:
         """The options with which a table was read, for reading more of its kind."""
+        if table == "pairs":  # Often kithrec's own output, so only the names of the interactions' columns carry over.
+            roles = [pair for each in self.origins if each.table == "interactions" for pair in each.roles.items()]
+            names = {role.removeprefix("context:"): name for name, role in roles if not name.startswith("column ")}
+            return {"columns": {role: name for role, name in names.items() if role != name}}
         earlier = [origin.options for origin in self.origins if origin.table == table]
         return earlier[min(place, len(earlier) - 1)] if earlier else {}
 

@@ -148,6 +148,8 @@ def batch_print(frame: pl.DataFrame) -> Array:
 def without_forgotten(data: Dataset, frame: pl.DataFrame) -> pl.DataFrame:
     """The rows that name nobody who was forgotten."""
     for name in ("user", "truster", "trustee") if len(data.forgotten) else ():
-        if name in frame and (gone := data.forgotten.holds(Texts.of(frame[name]).fingerprints())).any():
-            frame = frame.filter(~gone)
+        if name in frame:
+            ids = frame[name].unique()
+            if (gone := data.forgotten.holds(Texts.of(ids).fingerprints())).any():
+                frame = frame.filter(~frame[name].is_in(ids.filter(gone).implode()))
     return frame
