@@ -52,7 +52,7 @@ def twin(ratings, centres, k, similarity, shrinkage, damping):
 )
 def test_predictions_and_lists_match_the_twin(kind, centre, k, similarity, shrinkage, damping, monkeypatch):
     monkeypatch.setattr(neighbours, "BLOCK", 200)
-    monkeypatch.setattr(knn, "MOST_SHARED", 700)
+    monkeypatch.setattr(knn, "MOST_KEPT", 700)
     model = kind(centre=centre, k=k, similarity=similarity, shrinkage=shrinkage, damping=damping).fit(DATA)
     ratings = DATA.history.matrix(len(DATA.items), "rating").toarray().astype(float)
     ratings[ratings == 0] = np.nan
@@ -120,12 +120,15 @@ def test_reasons_name_only_those_whom_one_trusts_oneself():
 def test_updates_forgetting_and_events_give_what_a_new_fit_would(name):
     settings = {"centre": "none", "damping": 0} | ({} if name == "trust-knn" else {"similarity": "pearson", "k": 99})
     model = model_class(name)(**settings).fit(WORLD.dataset(WORLD.ratings[::2], WORLD.events, trust=WORLD.trust[::2]))
+    model.recommend(model.users)  # What this leaves behind must not outlive the update.
     model.update(WORLD.ratings[1::2], trust=WORLD.trust[1::2])
     model.forget("anna")
     links = WORLD.trust.filter(pl.col("truster") != "anna", pl.col("trustee") != "anna")
     fresh = model_class(name)(**settings).fit(
         WORLD.dataset(WORLD.ratings.filter(pl.col("user") != "anna"), trust=links)
     )
+    lists = model.recommend(model.users, 100, keep_seen=True)
+    assert lists["score"].clip(1, 5).to_numpy() == pytest.approx(lists["prediction"].to_numpy(), abs=1e-4)
     updated, expected = (each.predict(EVERY_PAIR) for each in (model, fresh))
     assert updated["neighbours"].equals(expected["neighbours"])
     updated, expected = (each.filter(pl.col("neighbours") > 0)["prediction"].to_numpy() for each in (updated, expected))

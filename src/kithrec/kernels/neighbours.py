@@ -54,8 +54,13 @@ def find_similar(
                     met[count] = other
                     count += np.uint64(cell(sums, other, COUNT) == 0)
                     store(sums, other, 0, load(sums, other, 0) + (constant + (linear + square * b) * b))
-        found_spans[row, 0] = end
-        for place in range(count):
+        found_spans[row, 0], kept = end, np.uint64(0)
+        for place in range(count):  # Most share just one rating, which any shrinkage makes worthless.
+            other = met[kept] = met[place]
+            worth = np.float32(cell(sums, other, COUNT) > np.float32(shrinkage > 0))
+            store(sums, other, 0, load(sums, other, 0) * worth)
+            kept += np.uint64(worth)
+        for place in range(kept):
             other = met[place]
             weight = _similarity(sums, other, pearson, shrinkage)
             if weight > 0 and other != selves[row]:
@@ -160,22 +165,65 @@ def tally_pairs(
             dense[found[place]] = 0
 
 
+@helper
+def _slot(slots: Array, met: Array, item: int, count: np.uint32) -> tuple[np.uint32, np.uint32]:
+    """Numbers items from 1 as they are met, without a branch. Returns this one's number, and how many there are."""
+    new = np.uint32(slots[np.uint32(item)] == 0)
+    count = np.uint32(count + new)
+    slot = slots[np.uint32(item)] = np.uint32(slots[np.uint32(item)] + new * count)
+    met[slot] = item
+    return slot, count
+
+
 @kernel
-def tally_everything(spans: Array, found: Array, found_weights: Array, given: Array, k: int, out: Array) -> None:
-    """The other way round: each row gives one vote to all of its neighbours. `out` has a tally for each of those."""
-    ends, total = np.zeros(len(out), np.uint64), np.uint64(0)
+def tally_histories(
+    voters: Array, weights: Array, spans: Array, items: Array, ratings: Array, levels: Array, met: Array, out: Array
+) -> int:
+    """Counts all that these voters rated, however many vote on an item. Returns the number of items.
+
+    From place 1 on, `met` gets those items, and zeroed `out` their tallies.
+    """
+    slots, count = np.zeros(len(met), np.uint32), np.uint32(0)
+    for place in range(len(voters)):
+        voter, weight = voters[place], weights[place]
+        for k in range(np.uint64(spans[voter, 0]), np.uint64(spans[voter, 1])):
+            if not np.isnan(ratings[k]):
+                slot, count = _slot(slots, met, items[k], count)
+                out[slot, 0] += weight * (ratings[k] - levels[voter])
+                out[slot, 1] += weight
+                out[slot, 2] += 1
+    return count
+
+
+@kernel
+def tally_neighbours(
+    spans: Array, found: Array, found_weights: Array, given: Array, k: int, met: Array, out: Array
+) -> int:
+    """Each row gives one vote to all of its neighbours, for whom the k heaviest count. The results are as above."""
+    slots, count = np.zeros(len(met), np.uint32), np.uint32(0)
     for row in range(len(spans)):
         for place in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
-            ends[np.uint32(found[place])] += np.uint64(1)
-    for other in range(len(out)):
-        ends[other], total = total, total + ends[other]
+            slot, count = _slot(slots, met, found[place], count)
+            out[slot, 0] += found_weights[place] * given[row]
+            out[slot, 1] += found_weights[place]
+            out[slot, 2] += 1
+    # Votes are sorted by item and counted again where there are over k. The others all land in place 0.
+    ends, total = np.zeros(count + 1, np.int64), 1
+    for slot in range(count + 1):
+        if out[slot, 2] > k:
+            ends[slot], total = total, total + np.int64(out[slot, 2])
     weights, votes, pool = np.empty(total), np.empty(total), np.empty(len(spans))
-    for row in range(len(spans)):
+    for row in range(len(spans) if total > 1 else 0):
         for place in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
-            end = ends[np.uint32(found[place])]
-            weights[end], votes[end] = found_weights[place], given[row]
-            ends[np.uint32(found[place])] = end + np.uint64(1)
-    first = 0
-    for other in range(len(out)):
-        _tally(weights, votes, first, np.int64(ends[other]) - first, k, pool, out, other)
-        first = np.int64(ends[other])
+            slot = slots[np.uint32(found[place])]
+            end = ends[slot]
+            weights[np.uint64(end)], votes[np.uint64(end)], ends[slot] = (
+                found_weights[place],
+                given[row],
+                end + (end > 0),
+            )
+    for slot in range(count + 1):
+        if ends[slot]:
+            size = np.int64(out[slot, 2])
+            _tally(weights, votes, ends[slot] - size, size, k, pool, out, slot)
+    return count

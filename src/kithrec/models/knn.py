@@ -1,22 +1,25 @@
 """Neighbours by similar ratings: of users, of items, or a mix of the two."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import LANES, aligned_zeros
-from kithrec.kernels.neighbours import find_similar, tally_everything
-from kithrec.models.neighbours import NeighbourModel, Neighbours, NeighbourSettings, centre_of, room_for
+from kithrec.kernels.neighbours import find_similar, tally_neighbours
+from kithrec.models.neighbours import NeighbourModel, Neighbours, NeighbourSettings, centre_of, room_for, tallied
 from kithrec.models.scorer import Pairs, People, Reason, Request, Scorer
 from kithrec.models.settings import Between, setting
 from kithrec.models.validation import rmse
 
-MOST_SHARED = 1 << 24  # The most neighbours of items that one thread keeps for a batch of lists.
+MOST_KEPT = 1 << 24  # Neighbours of items, at 12 bytes each.
+UPKEEP = 32  # Keeping a search costs as much memory as this many neighbours.
 SEARCH_SPACE = {
     "k": Between(5, 200, log=True),
     "similarity": ("centred", "pearson", "cosine"),
@@ -89,29 +92,52 @@ class SimilarUsers(Neighbours):
 
 
 @dataclass
+class Searches:
+    """For some items, their neighbours and weights."""
+
+    rows: dict[int, tuple[Array, Array]] = field(default_factory=dict)
+    size: int = 0
+
+
+@dataclass
 class SimilarItems(SimilarUsers):
     side = "item"
 
-    def score_all(self, data: Dataset, people: People, request: Request) -> Array:
+    def votes(self, data: Dataset, people: People) -> Iterator[tuple[Array, Array]]:
         """Similarity is symmetric, so only the people's own items need a search."""
         ratings, offsets = ratings_in(people.history.only("rating")), self.centre.items.offsets
-        items, places = np.unique(ratings.index, return_inverse=True)
-        if len(people) > 1 and self.reach(data, people, items).sum() > MOST_SHARED:
-            halves = np.array_split(np.arange(len(people)), 2)
-            return np.vstack([self.score_all(data, people.select(half), request) for half in halves])
-        found, tallies = self.find(data, people, items), np.empty((len(offsets), 3))
-        scores = np.empty((len(people), len(offsets)), np.float32)
         for person, level in enumerate(self.centre.queries(data, people)[1]):
-            own = ratings.span(person)
-            votes = ratings["rating"][own] - offsets[ratings.index[own]] - level
-            tally_everything(found.spans[places[own]], found.index, found["weight"], votes, self.k, tallies)
-            scores[person] = self.voted(level + offsets, tallies)
-        return scores
+            items = ratings.index[own := ratings.span(person)]
+            found, votes = self._recalled(data, people, items), ratings["rating"][own] - offsets[items] - level
+            yield tallied(data, tally_neighbours, found.spans, found.index, found["weight"], votes, self.k)
+
+    def fold_in(self, data: Dataset, changes: Changes) -> None:
+        vars(self).pop("_searches", None)
+        super().fold_in(data, changes)
 
     def reason(self, person: People, pull: float, voters: Array) -> Reason:
         verb = "liked" if pull > 0 else "thought less of"
         phrase = f"you {verb} {{items}}" if len(voters) else f"you {verb} similar items"
         return Reason("similar items", pull, phrase, items=voters[:5].tolist())
+
+    @cached_property
+    def _searches(self) -> Searches:
+        return Searches()
+
+    def _recalled(self, data: Dataset, people: People, items: Array) -> Rows:
+        """As `find`. Popular items cost the most and recur the most, so searches are kept until the next update."""
+        if (kept := self._searches).size > MOST_KEPT:
+            kept = self._searches = Searches()
+        if new := [item for item in items.tolist() if item not in kept.rows]:
+            found = self.find(data, people, np.array(new, np.int32))
+            for place, item in enumerate(new):
+                kept.rows[item] = found.index[found.span(place)].copy(), found["weight"][found.span(place)].copy()
+            kept.size += int(found.sizes.sum()) + UPKEEP * len(new)
+        if not len(items):
+            return Rows.empty(0, weight=np.float64)
+        index, weights = zip(*(kept.rows[item] for item in items.tolist()), strict=True)
+        sizes = np.array([len(each) for each in index])
+        return Rows(spans_of(sizes), np.concatenate(index), {"weight": np.concatenate(weights)})
 
     def _rows(self, data: Dataset, people: People, anchors: Array) -> tuple[Rows, Rows, int]:
         return ratings_in(data.raters.only("rating").select(anchors)), data.history, len(data.items)

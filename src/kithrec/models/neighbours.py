@@ -1,9 +1,10 @@
 """What the neighbour models share: centre + Σ weight × (rating − its centre) / (Σ weight + damping).
 
-Only the centre is stored. Neighbours are found from the data at each request, a bounded block at a time. So an update
+Only the centre is saved. Neighbours are found from the data at each request, a bounded block at a time. So an update
 counts at once, and nothing is left of a forgotten user.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal, TypeVar
 
@@ -12,9 +13,9 @@ import numpy as np
 from kithrec.data import sound
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.jit import Array
-from kithrec.kernels.neighbours import tally_pairs
+from kithrec.kernels.neighbours import tally_histories, tally_pairs
 from kithrec.kernels.runner import cut, run
 from kithrec.models.base import Model
 from kithrec.models.bias import Biases, BiasSettings
@@ -51,6 +52,13 @@ def room_for(reach: Array) -> Rows:
     return Rows(np.empty((len(reach), 2), np.int64), np.empty(size, np.int32), {"weight": np.empty(size)})
 
 
+def tallied(data: Dataset, kernel: Callable[..., int], *arguments: object) -> tuple[Array, Array]:
+    """The items that got a vote from this kernel, and their tallies."""
+    met, tallies = np.empty(len(data.items) + 1, np.int32), np.zeros((len(data.items) + 1, 3))
+    filled = slice(1, 1 + kernel(*arguments, met, tallies))
+    return met[filled], tallies[filled]
+
+
 @dataclass
 class Neighbours(Scorer):
     """A subclass supplies the search. Its anchors are places in `people`, or item codes if `side` is "item"."""
@@ -82,13 +90,32 @@ class Neighbours(Scorer):
 
         def count(start: int, stop: int) -> None:
             found = self.find(data, people, anchors[start:stop])
-            mine = (found.spans, found.index, found["weight"], asked.spans[start:stop], asked.index, asked["place"])
-            votes = (ballots.spans, ballots.index, ballots["rating"], levels)
-            tally_pairs(*mine, *votes, self.k, np.zeros(len(levels)), tallies)
+            self._tally(found, asked.select(np.arange(start, stop)), ballots, levels, tallies)
 
         run(count, cut(self.reach(data, people, anchors), BLOCK, len(anchors)))
         tallies[known, 0] -= shared * tallies[known, 1]
         return self.centre.score(data, people, pairs), tallies
+
+    def votes(self, data: Dataset, people: People) -> Iterator[tuple[Array, Array]]:
+        """For each person, the items that have any vote, and their tallies."""
+        history, levels = data.history, self.centre.users
+        for person in range(len(people)):
+            found = self.find(data, people, np.array([person], np.int32))
+            voters = found.index[found.span(0)], found["weight"][found.span(0)]
+            items, tallies = tallied(
+                data, tally_histories, *voters, history.spans, history.index, history["rating"], levels
+            )
+            if len(crowded := np.flatnonzero(tallies[:, 2] > self.k)):  # Only the k heaviest count.
+                asked = Rows(spans_of(np.array([len(crowded)])), items[crowded], {"place": crowded})
+                self._tally(found, asked, data.raters, levels, tallies)
+            tallies[:, 0] -= (self.centre.items.offsets.take(items) + np.float64(self.centre.mean)) * tallies[:, 1]
+            yield items, tallies
+
+    def score_all(self, data: Dataset, people: People, request: Request) -> Array:
+        table = self.centre.items.offsets + self.centre.queries(data, people)[1][:, None]
+        for scores, (items, tallies) in zip(table, self.votes(data, people), strict=True):
+            scores[items] = self.voted(scores.take(items), tallies)
+        return table
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
         return self.voted(*self.tallies(data, people, pairs))
@@ -120,6 +147,13 @@ class Neighbours(Scorer):
             pulls[np.argsort(-weights, kind="stable")[self.k :]] = 0
             reasons = [self.reason(person, pull, voters[np.argsort(-pulls, kind="stable")[: (pulls > 0).sum()]])]
         return [*self.centre.explain(data, person, item, request), *reasons]
+
+    def _tally(self, found: Rows, asked: Rows, ballots: Rows, levels: Array, out: Array) -> None:
+        """Each row of neighbours is asked about some rows of ballots, whose tallies have a "place" in `out`."""
+        questions = (found.spans, found.index, found["weight"], asked.spans, asked.index, asked["place"])
+        tally_pairs(
+            *questions, ballots.spans, ballots.index, ballots["rating"], levels, self.k, np.zeros(len(levels)), out
+        )
 
     def _ballots(
         self, data: Dataset, people: People, person: Array, item: Array
