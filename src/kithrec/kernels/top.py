@@ -7,10 +7,12 @@ as -1 and -inf. Of equal scores the lower item code wins, so a list does not dep
 import numpy as np
 
 from kithrec.kernels.jit import Array, helper, kernel
+from kithrec.kernels.lanes import LANES, load, splat, total
 from kithrec.kernels.sparse import holds
 
 SHELF = 64  # Items under one bound.
 SLACK = np.float32(1.0001)  # Keeps a bound above any rounded dot product.
+DAMPING = np.float32(0.7)
 
 
 @helper
@@ -110,6 +112,34 @@ def top_of_products(
                             offer(items, scores, row, item, score)
         for row in range(first, last):
             finish(items, scores, row)
+
+
+@kernel
+def damped_cosines(start: int, stop: int, vectors: Array, origin: Array, asked: Array, out: Array) -> None:
+    """The cosine of each vector − origin with `asked`, where no length counts as less than DAMPING times that one's."""
+    length = np.sqrt(dot(asked, 0, asked, 0))
+    for row in range(start, stop):
+        product = square = np.float32(0)
+        for d in range(len(origin)):
+            value = vectors[row, d] - origin[d]
+            product += value * asked[0, d]
+            square += value * value
+        out[row] = product / (length * max(np.sqrt(square), DAMPING * length))
+
+
+@kernel
+def score_items(
+    query: Array, vectors: Array, weights: Array, spans: Array, features: Array, values: Array, out: Array
+) -> None:
+    """Adds query · vector + weights · features to each item's score. `query` is one row, of whole lanes."""
+    for item in range(len(out)):
+        products = splat(0)
+        for d in range(0, query.shape[1], LANES):
+            products = products + load(query, 0, d) * load(vectors, item, d)
+        score = total(products)
+        for k in range(np.uint64(spans[item, 0]), np.uint64(spans[item, 1])):
+            score += weights[np.uint32(features[k])] * values[k]
+        out[item] += score
 
 
 @kernel

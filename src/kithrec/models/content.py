@@ -14,6 +14,7 @@ from kithrec.data.side import Side
 from kithrec.kernels import ridge
 from kithrec.kernels.jit import Array
 from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.top import score_items
 from kithrec.models.base import Model
 from kithrec.models.likeness import cosines, rating_cosines
 from kithrec.models.scorer import FEATURES, HISTORY, POPULATION, Pairs, People, Reason, Request, Scorer
@@ -100,6 +101,15 @@ class ContentScorer(Scorer):
         if (rest := ~personal[pairs.person]).any():
             scores[rest] = self.population.apply(data.items, np.zeros(rest.sum(), np.int32), pairs.item[rest])
         return scores
+
+    def score_all(self, data: Dataset, people: People, request: Request) -> Array:
+        (profiles, personal), (spans, features, values, width) = self._profiles(data, people), _design(data.items)
+        table, nothing = np.empty((len(people), len(data.items)), np.float32), np.empty((1, 0), np.float32)
+        for place, scores in enumerate(table):
+            theta = profiles.dense(place, width) if personal[place] else self.population.dense(0, width)
+            scores[:] = theta[-1]
+            score_items(nothing, nothing, theta.astype(np.float32), spans, features, values, scores)
+        return table
 
     def basis(self, data: Dataset, people: People) -> Array:
         return np.where(self._profiles(data, people)[1], HISTORY, POPULATION)

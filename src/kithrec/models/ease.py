@@ -12,7 +12,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels import cooccurrence
 from kithrec.kernels.jit import Array
-from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.runner import cut, run
 from kithrec.models.base import Model
 from kithrec.models.scorer import CELLS, Pairs, People, Reason, Request, Scorer
 from kithrec.models.settings import Between, setting
@@ -118,15 +118,14 @@ class ItemMap(Scorer):
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
         scores, places = rows_of(self.popularity, pairs.item), rows_of(self.places, pairs.item, -1)
         asked = np.flatnonzero(places >= 0)
-        by_person, tastes = Rows.group(pairs.person[asked], len(people), asked, {}), self._tastes(data, people)
+        tastes = self._tastes(data, people).select(pairs.person[asked])
 
         def add(start: int, stop: int) -> None:
-            table = tastes.select(np.arange(start, stop)).times("strength", self.weights)
-            own = by_person.index[by_person.spans[start, 0] : by_person.spans[stop - 1, 1]]
-            scores[own] += table[pairs.person[own] - start, places[own]]
+            own, some = tastes.select(np.arange(start, stop)).packed(), asked[start:stop]
+            parts = own["strength"] * self.weights[own.index, places[some].repeat(own.sizes)]
+            scores[some] += np.bincount(own.owners(), parts, len(own))
 
-        if len(asked):
-            run(add, cut_evenly(len(people), max(1, CELLS // len(self.head)), len(people)))
+        run(add, cut(tastes.sizes, CELLS, len(asked)))
         return scores
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:

@@ -97,12 +97,17 @@ class FactorScorer(Scorer):
         return damped_cosines(self.items.vectors if side == "item" else self.user_vectors(data), code)
 
 
-def damped_cosines(vectors: Array, code: int) -> Array | None:
-    """Cosines, damped for vectors much shorter than the asked one: those rest on too little to point anywhere."""
-    norms = _norms(vectors)
-    if not norms[code]:
+def damped_cosines(vectors: Array, code: int, origin: Array | None = None) -> Array | None:
+    """Cosines, damped for vectors much shorter than the asked one: those rest on too little to point anywhere.
+
+    With an `origin`, vectors are measured from there, and only in the columns that it has.
+    """
+    origin = np.zeros(vectors.shape[1], np.float32) if origin is None else origin
+    asked, out = vectors[code : code + 1, : len(origin)] - origin, np.empty(len(vectors), np.float32)
+    if not _norms(asked)[0]:
         return None
-    return np.einsum("ij,j->i", vectors, vectors[code]) / (norms[code] * np.maximum(norms, norms[code] * 0.7))
+    run(top.damped_cosines, cut_evenly(len(vectors), 100_000), vectors, origin, asked, out)
+    return out
 
 
 def _norms(vectors: Array) -> Array:

@@ -6,11 +6,12 @@ from typing import ClassVar
 import numpy as np
 
 from kithrec.data import sound
-from kithrec.data.arrays import rows_of
+from kithrec.data.arrays import pair_keys, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
+from kithrec.kernels.top import score_items
 from kithrec.models.autoencoder import Encoder
 from kithrec.models.bayes.calibration import Calibration
 from kithrec.models.bayes.effects import Cells, Effect, Occasions
@@ -80,22 +81,23 @@ class Posterior(Scorer):
         if (request.context >= 0).any():
             return super().score_all(data, people, request)
         tastes, table = self.tastes(data, people), np.empty((len(people), len(data.items)), np.float32)
-        special = np.zeros(table.shape, bool)
+        features, spread = data.items.features, np.float32(self.spread)
         for place, (design, bias) in enumerate(zip(*as_design(tastes.vectors), strict=True)):
-            np.einsum("ij,j->i", self.items.vectors, design, out=table[place])
-            if (leanings := tastes.effects("user × feature", place, data.items.width)).any():
-                table[place] += data.items.features.times("value", leanings[:, None])[:, 0]
-            table[place] += bias + tastes.effects("user × fame", place, 1) * self.fame.items
-        table *= self.spread
-        table += self.mean
+            np.multiply(self.fame.items, spread * tastes.effects("user × fame", place, 1), out=table[place])
+            table[place] += self.mean + spread * bias
+            leanings = spread * tastes.effects("user × feature", place, data.items.width)
+            described = features.spans, features.index, features["value"]
+            score_items(spread * design[None], self.items.vectors, leanings, *described, table[place])
+        special = [np.empty(0, np.int64)]
         if "friends" in self.effects:
             links = heard(people.trusts).only().packed()
             met = data.history.only().select(links.index).packed()
-            special[links.owners()[met.owners()], met.index] = True
+            special.append(pair_keys(links.owners()[met.owners()], met.index))
         if "user × item" in self.effects:
             met = tastes.tables["user × item"].only().select(tastes.rows).packed()
-            special[met.owners(), met.index] = True
-        person, item = np.divmod(np.flatnonzero(special), len(data.items))
+            special.append(pair_keys(met.owners(), met.index))
+        keys = np.sort(np.concatenate(special))
+        person, item = np.divmod(keys[np.diff(keys, prepend=-1) > 0], 1 << 32)
         table[person, item] = self._scores(data, people, tastes, Pairs.of(person, item, request.context))
         return table
 
@@ -112,7 +114,7 @@ class Posterior(Scorer):
 
     def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
         latent = self.users if side == "user" else self.items
-        return damped_cosines(latent.vectors[:, :-1] - latent.cold["constant"][:, :-1], code)
+        return damped_cosines(latent.vectors, code, latent.cold["constant"][0, :-1])
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
         """Places new items by their features, solves the users against the items, then the items against the users."""

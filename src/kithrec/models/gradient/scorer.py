@@ -79,6 +79,12 @@ class Factors(FactorScorer):
         (shares, lent), own = self.lent(people), self.own(data, people)
         return shares[:, None] * own[:, :-1] + lent, own[:, -1] + np.float32(self.mean)
 
+    def user_vectors(self, data: Dataset) -> Array:
+        """Everybody's taste takes a pass over all links, so it is kept until the next update."""
+        if "_tastes" not in vars(self):
+            self._tastes = super().user_vectors(data)
+        return self._tastes
+
     def predict(self, data: Dataset, people: People, pairs: Pairs) -> dict[str, Array]:
         ratings = self.link.ratings(self.score(data, people, pairs))
         return {"prediction": ratings.clip(*data.scale) if self.predicts_ratings() else ratings}
@@ -89,6 +95,7 @@ class Factors(FactorScorer):
         sound.shaped(self.penalties, 2, self.users.shape[1])
 
     def fold_in(self, data: Dataset, changes: Changes) -> None:
+        vars(self).pop("_tastes", None)
         self.users = grown(self.users, len(data.users))
         if len(items := changes.movable):
             ratings, extra = self.observed(data, "item", data.raters.select(items), items)
