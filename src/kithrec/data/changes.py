@@ -133,17 +133,17 @@ class Editor:
     @staticmethod
     def _undo_echoes(merged: Rows, new: Array, stays: Array) -> None:
         """Where a new entry replaces an old one that says the same, the old one stays instead."""
-        for old in np.flatnonzero(~(new | stays)).tolist():
-            end = merged.spans[np.searchsorted(merged.spans[:, 1], old, "right"), 1]
-            for later in old + np.flatnonzero(
-                (merged.index[old:end] == merged.index[old]) & new[old:end] & stays[old:end]
-            ):
-                same = (
-                    np.array_equal(column[old], column[later]) or (name == "time" and np.isnan(column[later]))
-                    for name, column in merged.columns.items()
-                )
-                if all(same):
-                    stays[old], stays[later] = True, False
+        if not len(old := np.flatnonzero(~(new | stays))):
+            return
+        keys, later = pair_keys(merged.owners(), merged.index), np.flatnonzero(new & stays)
+        ends = [np.searchsorted(keys[later], keys[old], side) for side in ("left", "right")]
+        rivals = Rows(np.column_stack(ends), later).packed()  # Each old entry's pair may have several, by context.
+        old, later = old[rivals.owners()], rivals.index
+        same = np.ones(len(old), bool)
+        for name, column in merged.columns.items():
+            equal = (column[old] == column[later]) | (name == "time" and np.isnan(column[later]))
+            same &= equal.all(axis=tuple(range(1, equal.ndim)))
+        stays[old[same]], stays[later[same]] = True, False
 
     def _advance(self, times: Array, new: Array) -> None:
         """Moves `now` up to the new rows, unless they are implausibly late. A new row without a time is of now."""

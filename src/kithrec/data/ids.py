@@ -41,11 +41,15 @@ class Texts:
     def raw(self, code: int) -> bytes:
         return self.rows.index[self.rows.span(code)].tobytes()
 
+    def listed(self, codes: Array | Sequence[int]) -> list[str | None]:
+        """A few texts, without the cost of a Series."""
+        text, spans = self.rows.index.data, self.rows.spans.take(codes, 0).tolist() if len(codes) else ()
+        return [str(text[start:stop], "utf-8") or None for start, stop in spans]
+
     def take(self, codes: Array | None = None) -> pl.Series:
         """The texts with these codes, or all."""
         if codes is not None and len(codes) <= FEW + len(self) // 30:
-            text, spans = self.rows.index.data, self.rows.spans.take(codes, 0).tolist()
-            return pl.Series([str(text[start:stop], "utf-8") or None for start, stop in spans], dtype=pl.String)
+            return pl.Series(self.listed(codes), dtype=pl.String)
         start, size = pl.Series(self.rows.spans[:, 0]), pl.Series(self.rows.sizes)
         cut = pl.lit(self.rows.index.tobytes()).bin.slice(start, size).cast(pl.String)
         texts = pl.select(pl.when(size > 0).then(cut)).to_series() if len(self) else pl.Series(dtype=pl.String)
@@ -83,6 +87,10 @@ class Ids:
         places = None
         if len(ids) > FEW:
             ids, places = numbered(pl.Series(ids))
+            if len(ids) > len(self) // 8:  # Then hashing all of ours is quicker than a search for each.
+                used = self.in_use()  # Distinct values are numbered as they first appear.
+                found = numbered(pl.concat([self.texts.take().drop_nulls(), ids.cast(pl.String)]))[1][len(used) :]
+                return taken(np.append(used, np.int32(-1)).take(found, mode="clip"), places)
         wanted, own, codes = Texts.of(ids), self.texts.rows, np.empty(len(ids), np.int32)
         find_texts(self.order, own.spans, own.index, wanted.rows.spans, wanted.rows.index, codes)
         for place in np.flatnonzero(codes < 0).tolist() if self.recent else ():
@@ -120,6 +128,11 @@ class Ids:
 
 def numbered(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Array]:
     """The distinct values of a column without nulls, and each row's place among them."""
+    if column.dtype == pl.Categorical:  # It is numbered already, but with gaps.
+        own, first = column.to_physical().to_numpy(), column.arg_unique()
+        closed = np.empty(int(own.max(initial=0)) + 1, np.int32)
+        closed[own[first.to_numpy()]] = np.arange(len(first))
+        return column.gather(first).cast(pl.String), taken(closed, own)
     keys = (column if column.dtype == pl.Int64 else column.hash(seed)).to_numpy(writable=True).view(np.uint64)
     if column.dtype == pl.Int64 and (top := int(keys.max(initial=0))) < 2 * len(keys):
         present = np.zeros(top + 1, bool)
@@ -131,6 +144,8 @@ def numbered(column: pl.Series, seed: int = 0) -> tuple[pl.Series, Array]:
         firsts = np.empty(room // 2, np.int64)
         count = number_keys(keys, np.zeros((room, 2), np.uint64), firsts, places)
     distinct = column.gather(firsts[:count])
+    if column.dtype == pl.String:
+        distinct += ""  # A copy lies close together, where the first appearances are scattered over the column.
 
     def agrees(start: int, stop: int) -> bool:
         return distinct.gather(places[start:stop]).equals(column[start:stop])
@@ -146,7 +161,8 @@ def _listed(texts: pl.Series | Sequence[str]) -> Sequence[object]:
 
 def _sorting(ids: pl.Series) -> Array:
     """By length, then by bytes, which puts whole numbers in their natural order."""
-    return ids.to_frame("id").select(pl.arg_sort_by(pl.col("id").str.len_bytes(), "id")).to_series().to_numpy()
+    by_bytes = ids.arg_sort().to_numpy()
+    return by_bytes[ids.str.len_bytes().to_numpy()[by_bytes].argsort(kind="stable")]
 
 
 @dataclass
