@@ -74,6 +74,10 @@ class Side:
         ids = self.ids.texts.take(codes)
         return self.texts["title"].take(codes).fill_null(ids) if "title" in self.texts else ids
 
+    def label(self, code: int) -> str:
+        """As `labels`, for one."""
+        return (("title" in self.texts and self.texts["title"].raw(code)) or self.ids.texts.raw(code)).decode()
+
     def column(self, name: str, codes: Array | None = None) -> pl.Series:
         """A column as it was given, for these codes or all."""
         if name in self.numbers:

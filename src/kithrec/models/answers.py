@@ -13,11 +13,12 @@ from kithrec.models.scorer import BASES, HISTORY, Lists, Pairs, People, Reason, 
 from kithrec.progress import log
 
 MOST_NAMED = 3
+IMPERSONAL = ("popularity", "trend", "item")  # Sources that say the same to everybody.
 _BASES, _KNOWN = pl.Series("basis", BASES), pl.Series("known", [False, True])
 
 
 def basis_column(basis: Array) -> pl.Series:
-    return _BASES[basis]
+    return _for_rows(_BASES, basis, np.arange(len(basis)))
 
 
 def _for_rows(choices: pl.Series, chosen: Array, person: Array) -> pl.Series:
@@ -77,17 +78,22 @@ def explanation_frame(
     data: Dataset, scorer: Scorer, request: Request, name: str, person: People, item: int
 ) -> pl.DataFrame:
     reasons = sorted(scorer.explain(data, person, item, request), key=lambda reason: -reason.contribution)
-    shared = {"user": name, "item": data.items.ids.texts.raw(item).decode()}
-    basis = BASES[scorer.basis(data, person)[0]]
-    rows = [
-        shared
-        | {"source": reason.source, "contribution": reason.contribution, "reason": _phrase(data, reason)}
-        | {"items": data.items.ids.texts.take(np.array(reason.items, np.int32)).to_list()}
-        | {"friends": data.users.ids.texts.take(np.array(reason.users, np.int32)).to_list()}
-        | {"features": [data.items.feature_names[feature] for feature in reason.features], "basis": basis}
-        for reason in reasons
-    ]
-    return pl.DataFrame(rows, schema_overrides=dict.fromkeys(("items", "friends", "features"), pl.List(pl.String)))
+    ends = {"user": name, "item": data.items.ids.texts.raw(item).decode()}
+    evidence = {
+        "items": [data.items.ids.texts.listed(reason.items) for reason in reasons],
+        "friends": [data.users.ids.texts.listed(reason.users) for reason in reasons],
+        "features": [[data.items.feature_names[each] for each in reason.features] for reason in reasons],
+    }
+    return pl.DataFrame(
+        [
+            *(pl.Series(role, [text] * len(reasons), pl.String) for role, text in ends.items()),
+            pl.Series("source", [reason.source for reason in reasons], pl.String),
+            pl.Series("contribution", [reason.contribution for reason in reasons], pl.Float64),
+            pl.Series("reason", [_phrase(data, reason) for reason in reasons], pl.String),
+            *(pl.Series(kind, lists, pl.List(pl.String)) for kind, lists in evidence.items()),
+            _BASES.new_from_index(int(scorer.basis(data, person)[0]), len(reasons)),
+        ]
+    )
 
 
 def reasons_column(data: Dataset, scorer: Scorer, request: Request, people: People, lists: Lists) -> pl.Series:
@@ -101,22 +107,26 @@ def reasons_column(data: Dataset, scorer: Scorer, request: Request, people: Peop
 
 
 def sentence(data: Dataset, reasons: list[Reason]) -> str:
-    """The one or two strongest parts that speak for the item. A baseline, which every item has, is no reason."""
+    """The one or two strongest parts that speak for the item, a personal one first. A baseline is no reason."""
     telling = [reason for reason in reasons if reason.source != "baseline" and reason.contribution > 0]
     telling.sort(key=lambda reason: -reason.contribution)
-    strong = [reason for reason in telling[:2] if reason.contribution >= telling[0].contribution / 10]
-    text = "; ".join(_phrase(data, reason) for reason in strong)
+    strong = [reason for reason in telling if reason.contribution >= telling[0].contribution / 10]
+    lead = [reason for reason in strong if reason.source not in IMPERSONAL][:1]
+    text = "; ".join(_phrase(data, reason) for reason in [*lead, *(each for each in strong if each not in lead)][:2])
     return f"Because {text}." if text else "Nothing in particular speaks for it."
 
 
 def _phrase(data: Dataset, reason: Reason) -> str:
-    items, users = (np.array(codes[:MOST_NAMED], np.int32) for codes in (reason.items, reason.users))
     features = [data.items.feature_phrases[feature] for feature in reason.features[:MOST_NAMED]]
     features = [phrase for phrase in features if not phrase.startswith("its ")] or features
-    evidence = {"items": list(data.items.labels(items)), "users": list(data.users.labels(users)), "features": features}
-    return reason.phrase.format_map({kind: _listed(names) for kind, names in evidence.items()})
+    items, users = map(data.items.label, reason.items[:MOST_NAMED]), map(data.users.label, reason.users[:MOST_NAMED])
+    evidence = {"items": list(items), "users": list(users), "features": features}
+    return reason.phrase.format_map({kind: _listed(kind, names) for kind, names in evidence.items()})
 
 
-def _listed(names: list[str]) -> str:
-    names = [f"“{name}”" if ", " in name or " and " in name else name for name in names]
-    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)
+def _listed(kind: str, names: list[str]) -> str:
+    """Bare numbers are said to be items or users. If one name could be taken for two, all are quoted."""
+    prefix = f"{kind if len(names) > 1 else kind[:-1]} " if names and all(map(str.isdigit, names)) else ""
+    if any(", " in name or " and " in name for name in names):
+        names = [f"“{name}”" for name in names]
+    return prefix + (" and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names))

@@ -17,7 +17,7 @@ from kithrec.data import entries, sound
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.filters import Where
 from kithrec.data.rows import Rows
-from kithrec.data.tables import TableLike, read_pairs
+from kithrec.data.tables import Source, TableLike, read_pairs
 from kithrec.data.update import Update, Updated, prints_of
 from kithrec.errors import InputError, require, unknown
 from kithrec.files import sole_writer, stamp
@@ -134,6 +134,8 @@ class Model(Generic[S]):
             if isinstance(pairs, list | tuple) and pairs and isinstance(pairs[0], list | tuple):
                 require(all(len(pair) == 2 for pair in pairs), "each pair must be a user and an item")
                 pairs = {role: id_series([pair[side] for pair in pairs]) for side, role in enumerate(("user", "item"))}
+            elif isinstance(pairs, str | os.PathLike):
+                pairs = Source(pairs, **data.reading("pairs"))
             frame = answers.predictions_frame(data, self.scorer, read_pairs(pairs, data.context_columns), level, median)
         require("low" in frame or not median, f"{self.name} has no posterior here, so it has no median")
         return frame
