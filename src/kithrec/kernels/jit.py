@@ -1,12 +1,16 @@
-"""How every kernel is compiled."""
+# mypy: disable-error-code="attr-defined, no-untyped-call"
+"""How every kernel is compiled and kept."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 from numpy.typing import NDArray
 
+from kithrec.kernels.compiler import KernelCompiler, make_subroutine
 from kithrec.progress import log
 
 Array: TypeAlias = NDArray[Any]
@@ -14,33 +18,54 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The other fast-math flags would break checks for NaN, which marks a missing rating or time.
 OPTIONS: dict[str, Any] = {
+    "nopython": True,
     "nogil": True,
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
 }
+ALLOCATORS = {"empty", "zeros", "full"}
 
 
 def kernel(function: F) -> F:
-    """A function that Python calls. It is compiled on first use and cached on disk."""
-    return cast(F, numba.njit(cache=True, **OPTIONS)(function))
+    """A function that Python calls. It is compiled on first use and cached on disk.
+
+    It returns no array, and makes new ones only with NumPy's ALLOCATORS. If it names none, it counts no references.
+    """
+    allocates = not ALLOCATORS.isdisjoint(function.__code__.co_names)
+    dispatcher = numba.jit(function, pipeline_class=KernelCompiler, **OPTIONS | {"_nrt": allocates})
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:
+        _say_once("Kernels are compiled on every run, because no folder can keep them. Name one in NUMBA_CACHE_DIR.")
+    return cast(F, dispatcher)
 
 
 def helper(function: F) -> F:
-    """A small function that only kernels call. LLVM inlines it into them."""
-    return cast(F, numba.njit(forceinline=True, **OPTIONS | {"no_cpython_wrapper": True})(function))
+    """A small function that only kernels call, and that is inlined into them. It neither makes nor returns an array."""
+    make_subroutine(function, OPTIONS | {"forceinline": True})
+    return function
 
 
-class _CompileNotice(event.Listener):
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("kithrec."):
-            self.given = True
-            log.info("Compiling kernels for this machine. Later runs reuse them.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
+def stage(function: F) -> F:
+    """As `helper`, but never inlined: a part of a long kernel, which would be slow to compile in one piece."""
+    make_subroutine(function, OPTIONS)
+    return function
 
 
-event.register("numba:compile", _CompileNotice())
+class _Cache(FunctionCache):
+    """It lies in NUMBA_CACHE_DIR, or beside the source, or else in the user's cache folder."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which takes a third of a second."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            if compiled := self._load_overload(signature, context):
+                return compiled
+        return _say_once("Compiling kernels for this machine. Later runs reuse them.")
+
+
+@cache
+def _say_once(note: str) -> None:
+    log.warning(note)

@@ -5,8 +5,8 @@ import numpy as np
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Catalogue, Persons, Scratch
 from kithrec.kernels.blend.signals import match
-from kithrec.kernels.blend.tools import ONE, TINY, product, select, sequence, size_of, slot_of, stage
-from kithrec.kernels.jit import Array
+from kithrec.kernels.blend.tools import ONE, TINY, product, select, size_of, slot_of
+from kithrec.kernels.jit import Array, stage
 from kithrec.kernels.lanes import LANES, larger, load, splat, total
 from kithrec.kernels.top import finish, offer
 
@@ -115,7 +115,7 @@ def _by_right(catalogue: Catalogue, contexts: Array, row: int, owned: int, scrat
                 _add(scratch, showcases.index[k])
 
 
-@sequence
+@stage
 def shortlist(catalogue: Catalogue, persons: Persons, row: int, scratch: Scratch) -> None:
     """Fills `candidates`. Only the first way can give an item that the person already met."""
     owned = min(size_of(persons.tastes.spans, row), scratch.counts[at.ITEMS] - 1)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kithrec.kernels.bundles import bundle
 from kithrec.kernels.jit import Array
 
 # The signals of a person and an item, which docs/ensemble.md describes. The first sixteen are sums over peers.
@@ -35,12 +36,14 @@ MOST_CANDIDATES = 1024
 HIDDEN = 32
 
 
+@bundle
 class Ragged(NamedTuple):
     spans: Array
     index: Array
     value: Array
 
 
+@bundle
 class Crowd(NamedTuple):
     """What everybody did. Times are in units of the model's own, and `now` is in the same."""
 
@@ -54,6 +57,7 @@ class Crowd(NamedTuple):
     now: float
 
 
+@bundle
 class Catalogue(NamedTuple):
     """What is known of the items."""
 
@@ -74,6 +78,7 @@ class Catalogue(NamedTuple):
     new_every: int
 
 
+@bundle
 class Persons(NamedTuple):
     """Those being served."""
 
@@ -89,6 +94,7 @@ class Persons(NamedTuple):
     contexts: Array
 
 
+@bundle
 class Network(NamedTuple):
     """score = linear · x + output · max(0, hiddenᵀ x), over the inputs x that are `used`."""
 
@@ -99,6 +105,7 @@ class Network(NamedTuple):
     output: Array
 
 
+@bundle
 class Scratch(NamedTuple):
     """One thread's working memory. A slot is a row of a compact table; slot 0 stands for all that were not met.
 
@@ -142,6 +149,7 @@ P_SHARE, P_OF_LATE, P_LIFT, P_MET = range(4)  # The profile, for each feature.
 LIKES, LATE_LIKES = SIGNALS, SIGNALS + 1  # What `person` holds behind its signals.
 
 
+@bundle
 class Samples(NamedTuple):
     """Room for every candidate of each person, for training."""
 

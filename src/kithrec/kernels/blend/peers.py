@@ -4,7 +4,8 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Crowd, Persons, Ragged, Scratch
-from kithrec.kernels.blend.tools import HALF, ONE, TINY, ZERO, lateness, product, select, size_of, slot_of, stage
+from kithrec.kernels.blend.tools import HALF, ONE, TINY, ZERO, lateness, product, select, size_of, slot_of
+from kithrec.kernels.jit import stage
 from kithrec.kernels.lanes import LANES, load, store
 
 OVERLAP, RARE, OF_LATE, TRUSTS, FOLLOWS, WALK, TAKEN = range(7)  # A tie to another user.

@@ -3,8 +3,8 @@
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.candidates import NEW, SPARE
 from kithrec.kernels.blend.layout import Catalogue, Network, Persons, Scratch
-from kithrec.kernels.blend.tools import ONE, ZERO, size_of, slot_of, stage
-from kithrec.kernels.jit import Array, helper, kernel
+from kithrec.kernels.blend.tools import ONE, ZERO, size_of, slot_of
+from kithrec.kernels.jit import Array, helper, kernel, stage
 from kithrec.kernels.lanes import LANES, cell, larger, load, root, splat, store, total
 from kithrec.kernels.top import finish, offer
 

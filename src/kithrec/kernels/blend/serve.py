@@ -7,8 +7,7 @@ from kithrec.kernels.blend import peers, scoring
 from kithrec.kernels.blend.candidates import NEW, shortlist
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Network, Persons, Ragged, Samples, Scratch
 from kithrec.kernels.blend.signals import describe, read_head, read_person, read_profile
-from kithrec.kernels.blend.tools import stage
-from kithrec.kernels.jit import Array, kernel
+from kithrec.kernels.jit import Array, kernel, stage
 from kithrec.kernels.lanes import LANES, load, store
 from kithrec.kernels.sparse import holds
 from kithrec.kernels.top import finish, offer

@@ -4,8 +4,8 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Persons, Ragged, Scratch
-from kithrec.kernels.blend.tools import ONE, TINY, ZERO, lateness, product, sequence, size_of, slot_of, stage
-from kithrec.kernels.jit import Array, helper
+from kithrec.kernels.blend.tools import ONE, TINY, ZERO, lateness, product, size_of, slot_of
+from kithrec.kernels.jit import Array, helper, stage
 from kithrec.kernels.lanes import LANES, cell, larger, load, splat, store, total
 from kithrec.kernels.sparse import lower_bound
 
@@ -188,7 +188,7 @@ def _describe_known(persons: Persons, row: int, count: int, scratch: Scratch) ->
             store(scratch.signals, c, at.HABITS, load(persons.habits, persons.tastes.spans[row, 0] + slot - 1, 0))
 
 
-@sequence
+@stage
 def describe(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, count: int, scratch: Scratch) -> None:
     """Fills the first rows of `signals` for as many of `candidates`."""
     _describe_known(persons, row, count, scratch)

@@ -1,25 +1,12 @@
 """Small pieces that the stages share."""
 
-from typing import cast
-
-import numba
 import numpy as np
 
-from kithrec.kernels.jit import OPTIONS, Array, F, helper
+from kithrec.kernels.jit import Array, helper, stage
 from kithrec.kernels.lanes import LANES, load, splat, total
 
 ZERO, HALF, ONE, TINY = (np.float32(each) for each in (0, 0.5, 1, 1e-12))
 STEP_BITS = 18  # A step of the histogram is a 32nd of a doubling.
-
-
-def stage(function: F) -> F:
-    """A part of the pass. It allocates nothing, so it need not count references to its many arrays."""
-    return cast(F, numba.njit(**OPTIONS | {"no_cpython_wrapper": True, "_nrt": False})(function))
-
-
-def sequence(function: F) -> F:
-    """A few stages in a row. It is pasted into its caller, because every level of calls compiles them again."""
-    return cast(F, numba.njit(inline="always")(function))
 
 
 @helper
@@ -51,26 +38,34 @@ def lateness(place: int) -> float:
     return ONE / (ONE + np.float32(place / 12)) ** 2
 
 
+@helper
+def _bits(key: float) -> int:
+    """An integer that rises with a positive key."""
+    return np.float32(key).view(np.int32)
+
+
 @stage
 def select(keys: Array, count: int, quota: int, histogram: Array, out: Array) -> int:
     """Fills `out` with the places of about the `quota` largest positive keys among so many, and returns how many.
 
     A histogram of the keys' leading bits finds the threshold, at a fraction of a heap's cost.
     """
-    bits, top, taken = keys.view(np.int32), 0, 0
+    top, taken = 0, 0
     for place in range(np.uint64(count)):
-        top = max(top, bits[place])
+        top = max(top, _bits(keys[place]))
     for step in range(len(histogram)):
         histogram[step] = 0
     least = max(top - ((len(histogram) - 1) << STEP_BITS), 1)
     for place in range(np.uint64(count)):
-        if bits[place] >= least:
-            histogram[np.uint64(top - bits[place]) >> np.uint64(STEP_BITS)] += 1
+        bits = _bits(keys[place])
+        if bits >= least:
+            histogram[np.uint64(top - bits) >> np.uint64(STEP_BITS)] += 1
     last, spare = 0, quota
     while last < len(histogram) - 1 and histogram[last] < spare:
         last, spare = last + 1, spare - histogram[last]
     edge, least = top - (last << STEP_BITS), max(top - ((last + 1) << STEP_BITS) + 1, least)
     for place in range(np.uint64(count)):
-        if bits[place] >= least and (bits[place] > edge or spare > 0):
-            out[taken], taken, spare = place, taken + 1, spare - (bits[place] <= edge)
+        bits = _bits(keys[place])
+        if bits >= least and (bits > edge or spare > 0):
+            out[taken], taken, spare = place, taken + 1, spare - (bits <= edge)
     return taken

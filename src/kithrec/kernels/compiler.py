@@ -1,0 +1,91 @@
+# mypy: disable-error-code="misc, no-untyped-call"
+"""Numba's compiler, without the work that it would repeat.
+
+Left alone, Numba optimises a helper three times and makes machine code of it, and does so again in every caller, for
+every literal argument. Here a helper is only translated, and each kernel is optimised once, with its helpers in it.
+This leans on Numba's internals, which is why its version has an upper bound.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import Any
+
+from numba import types
+from numba.core import compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin, type_callable
+
+_call_types: dict[Any, Any] = {}
+
+
+class _OptimisedOnce(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _OnlyLinked(_OptimisedOnce):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class KernelCompiler(compiler.Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        with _remembering_call_types():
+            return super().compile_extra(function)
+
+
+def make_subroutine(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    """Lets kernels call the function. It counts no references, so it may not return an array."""
+
+    @cache
+    def translated(*kinds: Any) -> Any:
+        typing, target, flags = cpu_target.typing_context, cpu_target.target_context, compiler.Flags()
+        cpu_target.options.parse_as_flags(flags, options | {"no_cpython_wrapper": True, "_nrt": False})
+        flags.no_compile = True
+        library = _OnlyLinked(target.codegen(), function.__qualname__)
+        result = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+        if target.data_model_manager[result.signature.return_type].contains_nrt_meminfo():
+            raise TypeError(f"{function.__qualname__} may not return an array")
+        if not flags.forceinline:
+            library.get_function(result.fndesc.mangled_name).add_function_attribute("noinline")
+        return result
+
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = translated(*signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)
+
+    type_callable(function)(lambda _: wraps(function)(lambda *kinds: translated(*kinds).signature.return_type))
+    lower_builtin(function, types.VarArg(types.Any))(call)
+
+
+@contextmanager
+def _remembering_call_types() -> Iterator[None]:
+    """Numba would search all its overloads anew for each `a + b` and `x[i]`, in every round of inference.
+
+    It compiles under one lock, so nobody else's code meets the swap.
+    """
+    search = types.Function.get_call_type
+
+    def remembered(function: Any, context: Any, kinds: Any, keywords: Any) -> Any:
+        key = (function, *kinds, *dict(keywords).items())
+        if key not in _call_types:
+            _call_types[key] = search(function, context, kinds, keywords)
+        return _call_types[key]
+
+    types.Function.get_call_type = remembered
+    try:
+        yield
+    finally:
+        types.Function.get_call_type = search
