@@ -141,7 +141,7 @@ def test_results_come_in_order_and_tasks_are_taken_lazily(pool):
 
 def test_the_commands(pool, address, command, community, monkeypatch):
     monkeypatch.setattr("kithrec.distributed.pool.Pool", lambda: nullcontext(pool))  # New workers take seconds to load.
-    monkeypatch.setattr("kithrec.cli.ask.ROWS_A_BATCH", 500)
+    monkeypatch.setattr("kithrec.models.batches.ROWS_A_BATCH", 500)
     community.ratings.write_csv("ratings.csv")
 
     def there(*words, status=0):

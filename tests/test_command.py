@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import kithrec as kr
-from kithrec.cli import ask
 from kithrec.cli.output import show
 from kithrec.models.registry import MODELS
 
@@ -57,7 +56,7 @@ def test_every_question_gets_the_answer_that_python_gives(command, fitted):
 
 @pytest.mark.parametrize("read", [pl.read_csv, pl.read_parquet, pl.read_json, pl.read_ndjson])
 def test_batches_join_up_in_every_format(command, fitted, monkeypatch, read):
-    monkeypatch.setattr(ask, "ROWS_A_BATCH", 40)
+    monkeypatch.setattr("kithrec.models.batches.ROWS_A_BATCH", 40)
     path = "out." + read.__name__.removeprefix("read_").replace("ndjson", "jsonl")
     command("recommend", "m.kith", "--all", "-n", 2, "-o", path)
     assert read(path).select("user", "item").equals(fitted.recommend(fitted.users, 2).select("user", "item"))
@@ -76,7 +75,7 @@ def test_text_cannot_steer_a_terminal(command, capsys):
     Path("rows.csv").write_text(f"user,item,{title}\na,x,1\n")
     output = command("inspect", "rows.csv")
     show(pl.DataFrame({"title": [title]}))
-    for text in (output, command.notes, capsys.readouterr().out):
+    for text in (output, capsys.readouterr().out):
         assert "[bold]x [2J" in text and "\x1b" not in text
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
-from operator import call
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -18,13 +16,13 @@ from kithrec.cli.options import (
     Output,
     Repeated,
     Threads,
-    assignments,
-    commas,
     ids_in,
     open_model,
+    source,
 )
 from kithrec.distributed import cluster
 from kithrec.errors import InputError, require
+from kithrec.parsing import amounts, assignments, commas
 
 if TYPE_CHECKING:
     from kithrec.models.audience import Visitor
@@ -33,7 +31,6 @@ Count = Annotated[int, Parameter(name="-n", help="How many.")]
 Situation = Annotated[Repeated, Parameter(help="The situation, as COLUMN=VALUE.")]
 KeepSeen = Annotated[bool, Parameter(help="Count items that the user has seen, as for repeat purchases.")]
 CiteActions = Annotated[bool, Parameter(help="Let reasons name friends for views and purchases, not only ratings.")]
-ROWS_A_BATCH = 500_000
 
 
 @Parameter(name="*", group="Somebody who is not in the model")
@@ -42,7 +39,7 @@ class Newcomer:
     """What is known of them.
 
     Args:
-        likes: Items that they like.
+        likes: The ids of items that they like.
         rated: An item that they rated, as ITEM=RATING.
         friends: Users whom they trust.
         attribute: A column of the users table, as COLUMN=VALUE.
@@ -58,7 +55,7 @@ class Newcomer:
     def given(self) -> Visitor | None:
         from kithrec.models.audience import Visitor
 
-        items = dict.fromkeys(self.likes) | _numbers(self.rated, "--rated", float)
+        items = dict.fromkeys(self.likes) | amounts(self.rated, "--rated", float)
         return None if self == NOBODY else Visitor(items, self.friends, assignments(self.attribute, "--attribute"))
 
     def or_user(self, user: str | None) -> Visitor | str:
@@ -116,33 +113,33 @@ def recommend(
     """
     from kithrec.cli.output import emit
     from kithrec.data.tables import read_pairs
-    from kithrec.kernels import workers
     from kithrec.models.audience import id_series
-    from kithrec.progress import track
+    from kithrec.models.batches import lists_in_batches
 
     visitor = newcomer.given()
     ways = sum(map(bool, (user, for_, all_, visitor)))
     require(ways == 1, "say for whom, in one way: --user ID, --for FILE, --all, or a newcomer's --likes or --friends")
     fitted = open_model(model, threads)
-    options: dict[str, Any] = {"offset": offset, "where": where}
-    options |= {name: ids_in(path, reading, "item") for name, path in (("allow", allow), ("deny", deny)) if path}
-    options |= {"keep_seen": keep_seen, "context": assignments(context, "--context"), "diversity": diversity}
-    options |= {"cap": _numbers(cap, "--cap", int), "basis": commas(basis), "strict": strict}
-    options |= {"reasons": reasons, "cite_actions": cite_actions}
-    options["exclude"] = read_pairs(reading.source(exclude, "pairs")).reported() if exclude else None
+    options: dict[str, Any] = {
+        "offset": offset,
+        "allow": ids_in(allow, reading, "item", fitted.data),
+        "deny": ids_in(deny, reading, "item", fitted.data),
+        "where": where,
+        "exclude": read_pairs(source(exclude, reading, "pairs", fitted.data)).reported() if exclude else None,
+        "keep_seen": keep_seen,
+        "context": assignments(context, "--context"),
+        "diversity": diversity,
+        "cap": amounts(cap, "--cap", int),
+        "basis": commas(basis),
+        "strict": strict,
+        "reasons": reasons,
+        "cite_actions": cite_actions,
+    }
     if visitor:
         return emit(fitted.recommend(visitor, n, **options), output)
-    names = (
-        fitted.users if all_ else id_series(ids_in(for_, reading, "user") if for_ else user).unique(maintain_order=True)
-    )
-    step = max(1, ROWS_A_BATCH // max(n, 1))
-    if strict and len(names) > step:  # Refuse before the first batch has gone down a pipe.
-        fitted.recommend(names, 1, allow=[], strict=True)
+    listed = fitted.users if all_ else ids_in(for_, reading, "user", fitted.data)
     with cluster(address):
-        pool, starts = workers.current(), range(0, max(len(names), 1), step)
-        lists = pool.keep(partial(fitted.recommend, n=n, **options))
-        frames = pool.each(call, ((lists, names.slice(start, step)) for start in starts))
-        return emit(track(frames, "Making lists", len(starts)), output)
+        return emit(lists_in_batches(fitted, id_series(user if listed is None else listed), n, **options), output)
 
 
 def predict(
@@ -165,7 +162,8 @@ def predict(
     """
     from kithrec.cli.output import emit
 
-    emit(open_model(model, threads).predict(reading.source(pairs, "pairs"), level=level, median=median), output)
+    fitted = open_model(model, threads)
+    emit(fitted.predict(source(pairs, reading, "pairs", fitted.data), level=level, median=median), output)
 
 
 def explain(
@@ -242,10 +240,3 @@ def profile(
     if readout is None:
         raise InputError(f"{fitted.name} has no {show} to show: ensemble has")
     emit(readout(who), output)
-
-
-def _numbers(texts: tuple[str, ...], option: str, kind: type) -> dict[str, Any]:
-    try:
-        return {name.strip(): kind(number) for name, number in (text.rsplit("=", 1) for text in texts)}
-    except ValueError:
-        raise InputError(f"{option} takes NAME=NUMBER, not {' '.join(texts)!r}") from None

@@ -21,14 +21,12 @@ from kithrec.cli.options import (
     Repeated,
     Settings,
     Threads,
-    assignments,
-    commas,
     source,
 )
 from kithrec.distributed import cluster
-from kithrec.errors import InputError, import_extra, require, unknown
-from kithrec.files import replacing
+from kithrec.errors import import_extra, require, unknown
 from kithrec.models.registry import DEFAULT, MODELS, model_class
+from kithrec.parsing import assignments, commas
 from kithrec.progress import log
 
 if TYPE_CHECKING:
@@ -175,28 +173,15 @@ def datasets(
     import polars as pl
 
     from kithrec.cli.output import emit
-    from kithrec.data.public import SETS, load, public_set
+    from kithrec.data.public import SETS, export, public_set
 
     if name is None:
         require(not (folder or mirror), "name a data set: `kithrec datasets` lists them")
         rows = [(each, public.contents, public.terms, public.citation) for each, public in SETS.items()]
         return emit(pl.DataFrame(rows, ["name", "contents", "terms", "citation"], orient="row"), target)
-    public, target = public_set(name), target or Path(name)
-    terms = f"{name}: {public.contents}.\nTerms: {public.terms}\nCite: {public.citation}\n"
-    terms += f"Changes: {public.changes}\n" if public.changes else ""
-    tables = {target / f"{table}.csv": frame for table, frame in load(name, folder, mirror=mirror).items()}
-    for path in (*tables, target / "TERMS.txt"):
-        require(not path.exists(), f"{path} exists already: name another folder with -o")
-    try:
-        target.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {target}: {error.strerror}") from error
-    with replacing(target / "TERMS.txt") as scratch:
-        scratch.write_text(terms, "utf-8")
-    for path, frame in tables.items():
-        emit(frame, path)
-    words = [word for path in tables for word in (f"--{path.stem}", str(path))][1:]  # The interactions need no option.
-    return print(f"{terms}\nWrote the tables. Next:\n  kithrec evaluate {shlex.join(words)}")
+    paths = export(name, target or Path(name), folder, mirror=mirror)
+    words = [word for path in paths for word in (f"--{path.stem}", str(path))][1:]  # The interactions need no option.
+    return print(f"{name}: {public_set(name)}\nWrote the tables. Next:\n  kithrec evaluate {shlex.join(words)}")
 
 
 def _settings_for(model: str, settings: Sequence[str]) -> dict[str, str]:
@@ -219,7 +204,7 @@ def _built(names: Sequence[str], settings: Sequence[str], seed: int, threads: in
 
 def _check_formats(output: Path | None, report: Path | None) -> None:
     """Refuses now what would otherwise fail after all the fitting."""
-    from kithrec.cli.output import FORMATS
+    from kithrec.data.tables.write import FORMATS
 
     for path, formats in ((output, FORMATS), (report, (".html", ".htm"))):
         require(not path or path.suffix.lower() in formats, f"{path} must end in one of {', '.join(formats)}")

@@ -17,12 +17,12 @@ from kithrec.cli.options import (
     Seed,
     Settings,
     Threads,
-    assignments,
     open_model,
 )
 from kithrec.distributed import cluster
 from kithrec.errors import require
 from kithrec.models.registry import DEFAULT, MODELS, model_class
+from kithrec.parsing import assignments
 from kithrec.progress import log
 
 

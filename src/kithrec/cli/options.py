@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from kithrec.cli.inputs import Reading
 from kithrec.errors import require
+from kithrec.parsing import commas
 from kithrec.progress import log
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Inputs:
     now: str | None = None
 
     def dataset(self, files: Sequence[str], reading: Reading, like: Dataset | None = None) -> Dataset:
-        """Reads the tables, and says which role each column got."""
+        """Reads the tables, and says what they hold."""
         from kithrec.data.dataset import Dataset
         from kithrec.live.journal import SUFFIX
         from kithrec.live.replay import read_with_journal
@@ -94,10 +95,10 @@ class Inputs:
 NO_INPUTS = Inputs()
 
 
-def ids_in(path: str, reading: Reading, role: str) -> pl.Series:
+def ids_in(path: str | None, reading: Reading, role: str, like: Dataset) -> pl.Series | None:
     from kithrec.data.tables import read_ids
 
-    return read_ids(reading.source(path, "pairs"), role).reported()[role]
+    return None if path is None else read_ids(source(path, reading, "pairs", like), role).reported()[role]
 
 
 def source(
@@ -129,13 +130,3 @@ def _paths(value: Any) -> Iterator[str | Path]:
     elif isinstance(value, dict | tuple) or is_dataclass(value):
         for each in value if isinstance(value, tuple) else (value if isinstance(value, dict) else vars(value)).values():
             yield from _paths(each)
-
-
-def commas(text: str | None) -> list[str] | None:
-    return None if text is None else [word.strip() for word in text.split(",") if word.strip()]
-
-
-def assignments(texts: Sequence[str], option: str) -> dict[str, str]:
-    for text in texts:
-        require("=" in text, f"{option} takes KEY=VALUE, not {text!r}")
-    return {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in texts)}

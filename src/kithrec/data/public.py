@@ -12,7 +12,9 @@ import numpy as np
 import polars as pl
 
 from kithrec.data.tables import read_interactions
+from kithrec.data.tables.write import write_file
 from kithrec.errors import InputError, require, unknown
+from kithrec.files import replacing
 from kithrec.kernels.jit import Array
 from kithrec.progress import log
 
@@ -29,6 +31,10 @@ class PublicSet:
     terms: str
     citation: str
     changes: str = ""
+
+    def __str__(self) -> str:
+        changes = f"Changes: {self.changes}\n" if self.changes else ""
+        return f"{self.contents}.\nTerms: {self.terms}\nCite: {self.citation}\n{changes}"
 
 
 def load(name: str, folder: str | os.PathLike[str] | None = None, *, mirror: str | None = None) -> Tables:
@@ -47,6 +53,22 @@ def load(name: str, folder: str | os.PathLike[str] | None = None, *, mirror: str
             file = address.rpartition("/")[2]
             _fetch(f"{mirror.rstrip('/')}/{file}" if mirror else address, checksum, Path(unpacked, file))
         return _read(name, Path(unpacked))
+
+
+def export(name: str, target: Path, folder: Path | None = None, *, mirror: str | None = None) -> list[Path]:
+    """Writes what `load` gives as CSV files, beside the terms of use. Nothing is overwritten."""
+    tables = {target / f"{table}.csv": frame for table, frame in load(name, folder, mirror=mirror).items()}
+    for path in (*tables, target / "TERMS.txt"):
+        require(not path.exists(), f"{path} exists already: name another folder with -o")
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {target}: {error.strerror}") from error
+    with replacing(target / "TERMS.txt") as scratch:
+        scratch.write_text(f"{name}: {SETS[name]}", "utf-8")
+    for path, frame in tables.items():
+        write_file([frame], path)
+    return list(tables)
 
 
 def public_set(name: str) -> PublicSet:

@@ -9,6 +9,7 @@ from kithrec.data import entries
 from kithrec.live.service import Service
 from kithrec.models import browsing
 from kithrec.models.likeness import By
+from kithrec.parsing import assignments
 from kithrec.server import shapes
 from kithrec.server.shapes import MOST_ROWS, Count, Text
 
@@ -47,7 +48,7 @@ def add_reads(router: APIRouter, service: Service) -> None:
         median: bool = False,
     ) -> shapes.Prediction:
         """One rating, with its interval where the model has one."""
-        model, situation = service.model, shapes.paired(context)
+        model, situation = service.model, assignments(context, "context")
         entries.situation(model.data, situation)
         predicted = model.predict([situation | {"user": user, "item": item}], level=level, median=median)
         return shapes.Prediction(**predicted.row(0, named=True))

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 
 from kithrec.errors import require
 from kithrec.models.audience import Visitor
+from kithrec.parsing import amounts, assignments
 
 MOST_ITEMS = 1_000
 MOST_OFFSET = 10_000
@@ -33,7 +34,11 @@ class Situation(Asking):
     cite_actions: bool = Field(False, description="Let reasons name friends for views and purchases, not only ratings.")
 
     def options(self) -> dict[str, Any]:
-        return {"context": paired(self.context), "keep_seen": self.keep_seen, "cite_actions": self.cite_actions}
+        return {
+            "context": assignments(self.context, "context"),
+            "keep_seen": self.keep_seen,
+            "cite_actions": self.cite_actions,
+        }
 
 
 class Listing(Situation):
@@ -50,7 +55,7 @@ class Listing(Situation):
 
     def options(self) -> dict[str, Any]:
         require(not self.reasons or self.n <= MOST_REASONS, f"with reasons, n is at most {MOST_REASONS}")
-        cap = {name: int(most) if most.isdecimal() and len(most) < 9 else 0 for name, most in paired(self.cap).items()}
+        cap = amounts(self.cap, "cap", int)
         plain = ("n", "offset", "allow", "deny", "where", "diversity", "reasons")
         return super().options() | {name: getattr(self, name) for name in plain} | {"cap": cap}
 
@@ -153,9 +158,3 @@ class Prediction(BaseModel):
     prediction: float
     basis: Basis
     known: bool
-
-
-def paired(texts: list[str]) -> dict[str, str]:
-    for text in texts:
-        require("=" in text, f"{text!r} is not COLUMN=VALUE")
-    return {name: value for name, _, value in (text.partition("=") for text in texts)}

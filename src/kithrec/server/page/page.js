@@ -46,7 +46,7 @@ function drawList(list, basis, items) {
         "li",
         {},
         html("span", { class: "rank" }, rank),
-        html("div", { class: "name" }, html("strong", {}, title ?? item), note(reason)),
+        html("div", { class: "name" }, html("strong", {}, title ?? `Item ${item}`), note(reason)),
         prediction === undefined ? "" : html("span", { class: "rating", title: "Predicted rating" }, `★ ${prediction.toFixed(1)}`),
       ),
     ),
