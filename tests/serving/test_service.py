@@ -1,5 +1,6 @@
 import io
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -190,6 +191,31 @@ def test_the_command_line_has_the_last_word_over_older_writes(client, path, comm
     assert not client.ask("/recommend", user="leaver")["known"]
 
 
+def test_a_write_that_was_checked_before_a_forget_is_not_recorded_after_it(client):
+    checked = client.service.check([purchase("leaver", "film1")], trust=[{"truster": "anna", "trustee": "leaver"}])
+    client.service.forget("leaver")
+    assert client.service.record(checked).skipped == 2
+
+
+def test_a_trim_keeps_the_model_whole_and_lets_a_refit_follow_its_tables(client, path, command):
+    before, idle = client.count(), Client(path)
+    client.delete("/users", params={"user": "leaver"})
+    client.send_rows("/events", [purchase("early", "film1", event_id="e1")])
+    client.send_rows("/items/hide", ["film1"])
+    cut = time.time()
+    client.send_rows("/events", [purchase("late", "film1")])
+    command("trim", path, "--before", cut)
+    assert [write.kind for write in client.service.journal.after(0)] == ["forget", "interactions"]
+    idle.service.refresh()
+    for each in (client, idle, Client(path)):
+        assert each.send_rows("/events", [purchase("early", "film1", event_id="e1")])["skipped"] == 1
+        assert each.count() == before + 2 and "film1" not in each.items("ghost", n=500)
+    WORLD.interactions.write_csv("export.csv")
+    command("fit", "export.csv", "--model", "popular", "-o", path)
+    refit = kr.load(path)
+    assert refit.data.items.available.all() and "late" in refit and "early" not in refit
+
+
 @pytest.mark.parametrize(
     "headers",
     [
@@ -232,9 +258,10 @@ def test_a_key_guards_all_but_the_page_and_health(path):
         ),
         ("/events", '[{"user": "a", "item": "x", "rating": NaN}]', 400, "not JSON"),
         ("/events", r'[{"user": "\ud800", "item": "x"}]', 400, "not JSON"),
+        ("/events", '[{"user": "a", "item": "x", "kind": "view"}]', 400, "no rating or action"),
         ("/events", "x" * 2_000_000, 413, "Large"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_request_gets_its_cause_and_changes_nothing(client, target, body, status, cause):
     before = client.count()

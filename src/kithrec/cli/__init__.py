@@ -24,7 +24,7 @@ app = App(
 COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Start": [demo.demo, learn.fit, learn.models],
     "Ask": [ask.recommend, ask.predict, ask.explain, ask.similar, ask.profile],
-    "Keep up": [keep.update, keep.forget, keep.inspect, serve.serve],
+    "Keep up": [keep.update, keep.forget, keep.inspect, serve.serve, keep.trim],
     "Compare": [compare.evaluate, compare.tune, compare.datasets],
 }
 for _place, (_heading, _commands) in enumerate(COMMANDS.items()):

@@ -1,6 +1,7 @@
 """Commands that look after a model between fits."""
 
 import json
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -49,7 +50,7 @@ def update(
     with editing(model) as fitted:
         data, paths = fitted.data, {"trust": trust, "items": items, "users": users}
         tables: dict[str, Any] = {name: source(path, reading, name, data) for name, path in paths.items()}
-        tables |= {"remove": source(remove, reading, "pairs"), "untrust": source(untrust, reading, "trust", data)}
+        tables |= {"remove": source(remove, reading, "pairs", data), "untrust": source(untrust, reading, "trust", data)}
         new = [source(path, reading, "interactions", data) for path in files]
         change = Update.read(data, *new, hide=id_series(hide), unhide=id_series(unhide), **tables)
         if output is None or output.resolve() == model.resolve():
@@ -79,12 +80,24 @@ def forget(
     from kithrec.models.audience import id_series
 
     require(bool(user or for_), "say whom to forget: --user ID or --for FILE")
-    ids = [*user, *(ids_in(for_, reading, "user") if for_ else ())]
-    prints = prints_of(id_series(ids))
     with editing(model) as fitted:
+        listed = ids_in(for_, reading, "user", fitted.data)
+        prints = prints_of(id_series([*user, *(() if listed is None else listed)]))
         found = commit(fitted, model, Update(forget=prints)).forget
     absent = len(prints) - found
     log.info(f"Users forgotten: {found:,}." + (f" Not in the model, and now kept out: {absent:,}." if absent else ""))
+
+
+def trim(model: ModelPath, /, *, before: str) -> None:
+    """Drop old writes from a served model's journal. The model keeps them, but a refit has only your exports.
+
+    Args:
+        before: Drop what was written before this time, up to which your exports hold everything.
+    """
+    from kithrec.data.tables import parse_time
+    from kithrec.live import editing
+
+    log.info(f"Writes dropped from the journal: {editing.trim(model, parse_time(before)):,}.")
 
 
 def inspect(
@@ -103,8 +116,10 @@ def inspect(
     from kithrec.data.checks import checks
 
     fitted: Any = open_model(Path(files[0])) if len(files) == 1 and _is_model(Path(files[0])) else None
+    log.setLevel(logging.ERROR)  # All that reading has to say is among the facts.
     data = fitted.data if fitted else inputs.dataset(files, reading)
-    facts = fitted.inspect() if fitted else {"counts": data.counts(), "inputs": list(map(asdict, data.origins))}
+    read = {"inputs": list(map(asdict, data.origins)), "counts": data.counts(), "notes": data.notes}
+    facts = fitted.inspect() if fitted else read
     facts |= checks(data)
     if json_:
         return print(json.dumps(facts, indent=2))
@@ -112,7 +127,7 @@ def inspect(
         if isinstance(value, dict):
             value = ", ".join(f"{key} {_plain(each)}" for key, each in value.items())
         for line in value if isinstance(value, list) else [value] if value != "" else []:
-            print(printable(f"{name:<11}{line}"))
+            print(printable(f"{name:<12}{line}"))
             name = ""
     return show(fitted.shares(), "\nWhat lists rest on") if hasattr(fitted, "shares") else None
 

@@ -8,7 +8,7 @@ from typing import Any
 from kithrec.data import entries
 from kithrec.data.update import Update, Updated
 from kithrec.files import sole_writer
-from kithrec.live.journal import Journal, journal_of
+from kithrec.live.journal import Journal, journal_of, position_at, records
 from kithrec.live.replay import load
 from kithrec.models.base import Model
 
@@ -33,13 +33,20 @@ def commit(model: Model[Any], path: Path, update: Update) -> Updated:
                     if kind == "remove":
                         journal.retract(table.frame)
                     elif kind != "interactions":
-                        journal.append(kind, entries.without_forgotten(model.data, table.frame))
+                        journal.append(kind, records(entries.without_forgotten(model.data, table.frame)))
             if len(update.forget):
                 journal.forget(update.forget)
     updated = model.apply(update)
     if updated or len(update.forget):
         model.save(path)
     return updated
+
+
+def trim(path: Path, before: float) -> int:
+    """Drops the journal's writes from before this Unix time, once the model file holds them. Returns how many."""
+    with closing(Journal(journal_of(path))) as journal, editing(path) as model:
+        model.save(path)
+        return journal.trim(min(position_at(before) - 1, model.data.journals.get(journal.name, 0)))
 
 
 def publish(model: Model[Any], path: Path, like: Path | None) -> None:

@@ -9,10 +9,10 @@ import sqlite3
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,8 @@ SCHEMA = (
     "CREATE UNIQUE INDEX forgotten ON writes (who) WHERE kind = 'forget'",
     f"PRAGMA user_version = {FORMAT}",
 )
+INSERT = """INSERT OR IGNORE INTO writes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7
+    WHERE NOT EXISTS (SELECT * FROM writes WHERE kind = 'forget' AND who IN (?5, ?6))"""
 
 
 class Write(NamedTuple):
@@ -39,6 +41,19 @@ class Write(NamedTuple):
     batch: int
     kind: str  # A table's name in `Model.update`, or "forget".
     row: dict[str, Any]
+
+
+Record: TypeAlias = tuple[str | None, int | None, int | None, str]  # A row's event id, its users, and its JSON.
+
+
+def records(frame: pl.DataFrame) -> list[Record]:
+    ends = [_prints(frame[name]) for name in ("user", "truster", "trustee") if name in frame]
+    who, whom = [*ends, *[[None] * frame.height] * 2][:2]
+    return [(row.get("event_id"), who[at], whom[at], json.dumps(row)) for at, row in enumerate(frame.to_dicts())]
+
+
+def position_at(seconds: float) -> int:
+    return int(seconds * 1e6)
 
 
 def journal_of(model: str | os.PathLike[str]) -> Path:
@@ -67,8 +82,9 @@ class Journal:
             self.name: str = self._reader.execute("SELECT name FROM about").fetchall()[0][0]
 
     def close(self) -> None:
-        self._reader.close()
-        self._writer.close()
+        with self._write_lock, self._read_lock:
+            self._reader.close()
+            self._writer.close()
 
     def after(self, position: int, most: int = -1) -> list[Write]:
         query = "SELECT position, batch, kind, row FROM writes WHERE position > ? ORDER BY position LIMIT ?"
@@ -88,14 +104,13 @@ class Journal:
             self._writer.execute("BEGIN IMMEDIATE")
             yield
 
-    def append(self, kind: str, frame: pl.DataFrame) -> int:
-        """Inside `writing`: adds the rows, but for those whose event id is here already. Returns how many."""
-        ends = [_prints(frame[name]) for name in ("user", "truster", "trustee") if name in frame]
-        rows = [
-            (row.get("event_id"), *[*people, None, None][:2], json.dumps(row))
-            for row, *people in zip(frame.to_dicts(), *ends, strict=True)
-        ]
-        return self._insert(kind, rows)
+    def append(self, kind: str, rows: Sequence[Record]) -> int:
+        """Inside `writing`: adds the rows, but for known event ids and forgotten users. Returns how many."""
+        # Positions follow the clock, so that a journal restored from a backup never uses one twice.
+        [(last,)] = self._writer.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        first = max(last + 1, position_at(time.time()))
+        values = [(first + place, first, kind, *row) for place, row in enumerate(rows)]
+        return self._writer.executemany(INSERT, values).rowcount
 
     def retract(self, pairs: pl.DataFrame) -> None:
         """Inside `writing`: strikes out the interactions of these users and items."""
@@ -115,18 +130,23 @@ class Journal:
             with self.writing():
                 query = f"DELETE FROM writes WHERE kind != 'forget' AND (who IN {named} OR whom IN {named})"
                 self._writer.execute(query, {"named": json.dumps(signed)})
-                self._insert("forget", marks)
-            # Rebalancing leaves stale copies of rows in live pages, which secure_delete does not reach.
-            self._writer.execute("VACUUM")
-            if self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise StorageError(f"{self.path}: another process is holding old pages. Forget the user again")
+                self.append("forget", marks)
+            self._compact()
 
-    def _insert(self, kind: str, rows: list[tuple[Any, ...]]) -> int:
-        # Positions follow the clock, so that a journal restored from a backup never uses one twice.
-        [(last,)] = self._writer.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
-        first = max(last + 1, time.time_ns() // 1000)
-        values = [(first + place, first, kind, *row) for place, row in enumerate(rows)]
-        return self._writer.executemany("INSERT OR IGNORE INTO writes VALUES (?, ?, ?, ?, ?, ?, ?)", values).rowcount
+    def trim(self, position: int) -> int:
+        """Drops the writes up to this position, but for the record of who was forgotten. Returns how many."""
+        with self._write_lock, self._reporting():
+            with self.writing():
+                query = "DELETE FROM writes WHERE kind != 'forget' AND position <= ?"
+                count = self._writer.execute(query, (position,)).rowcount
+            self._compact()
+        return count
+
+    def _compact(self) -> None:
+        """Rebalancing leaves stale copies of rows in live pages, which secure_delete does not reach."""
+        self._writer.execute("VACUUM")
+        if self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            raise StorageError(f"{self.path}: another process is holding old pages. Do it again")
 
     def _create(self) -> None:
         self._writer.execute("PRAGMA journal_mode = WAL")

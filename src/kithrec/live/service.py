@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,9 @@ from kithrec.data import entries
 from kithrec.data.dataset import Dataset
 from kithrec.data.tables import Table
 from kithrec.data.update import Update, prints_of
-from kithrec.errors import InputError, StorageError
+from kithrec.errors import InputError, StorageError, require
 from kithrec.files import sole_writer, stamp
-from kithrec.live.journal import Journal, journal_of
+from kithrec.live.journal import Journal, Record, journal_of, records
 from kithrec.live.replay import catch_up
 from kithrec.models import base
 from kithrec.models.audience import Visitor, id_series
@@ -33,6 +34,15 @@ class Receipt:
     accepted: int = 0
     skipped: int = 0
     ignored: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Checked:
+    """A write that the model can take: the records for each table, out of so many `rows`."""
+
+    tables: list[tuple[str, list[Record]]]
+    rows: int
+    ignored: list[str]
 
 
 class Service:
@@ -57,18 +67,23 @@ class Service:
 
     def write(self, *interactions: Any, **tables: Any) -> Receipt:
         """Takes what `Model.update` does. The rows are on disk when it returns, or else none of them is."""
-        receipt = Receipt()
+        return self.record(self.check(*interactions, **tables))
+
+    def check(self, *interactions: Any, **tables: Any) -> Checked:
+        """The half of `write` that computes."""
+        with self.model.serving() as data:
+            read = Update.read(data, *interactions, **tables).tables
+            return Checked(
+                [(kind, records(_to_record(data, kind, table))) for kind, table in read],
+                sum(table.frame.height for _, table in read),
+                [name for _, table in read for name in table.ignored],
+            )
+
+    def record(self, checked: Checked) -> Receipt:
+        """The half of `write` that waits for the disk. It leaves the model alone, which catches up when next asked."""
         with self.journal.writing():
-            with self.model.changing() as data:
-                update = Update.read(data, *interactions, **tables)
-                frames = [self._to_record(data, kind, table) for kind, table in update.tables]
-            for (kind, table), frame in zip(update.tables, frames, strict=True):
-                accepted = self.journal.append(kind, frame)
-                receipt.accepted += accepted
-                receipt.skipped += table.frame.height - accepted
-                receipt.ignored += table.ignored
-        _ = self.model  # The writer pays for the update, not the next reader.
-        return receipt
+            accepted = sum(self.journal.append(kind, rows) for kind, rows in checked.tables)
+        return Receipt(accepted, checked.rows - accepted, checked.ignored)
 
     def forget(self, user: str) -> bool:
         """Removes the user from the journal, the model and its file. Says whether the model had them."""
@@ -81,6 +96,8 @@ class Service:
     def refresh(self) -> None:
         """Swaps in the model file if it has changed. A bad one leaves the old model serving."""
         with self._swapping:
+            with suppress(InputError):  # Requests report it.
+                _ = self.model  # An idle process must not fall behind, since the journal may be trimmed.
             if (latest := stamp(self.path)) == self._stamp:
                 return
             self._stamp = latest
@@ -92,6 +109,11 @@ class Service:
             else:
                 self.swaps, self.refusal = self.swaps + 1, ""
                 log.info(f"Swapped in {self.path}.")
+
+    def close(self) -> None:
+        """The last process to close the journal leaves it as one file."""
+        with self._swapping:
+            self.journal.close()
 
     def _readied(self, model: Model[Any]) -> Model[Any]:
         """Caught up and warm. Whoever the model or the journal has forgotten goes from both."""
@@ -116,20 +138,24 @@ class Service:
                 model = self.model
             model.save(self.path, force=True)
 
-    @staticmethod
-    def _to_record(data: Dataset, kind: str, table: Table) -> pl.DataFrame:
-        """The rows that count, with ids as text. Each event gets a time, and an id by which later models know it."""
-        frame = entries.without_forgotten(data, table.frame)
-        ids = [frame[name].cast(pl.String) for name in ("user", "item", "truster", "trustee") if name in frame]
-        if kind != "interactions":
-            return frame.with_columns(ids)
-        frame, _ = entries.uncounted(data, frame.with_columns(ids))
-        new = {"event_id": pl.Series([uuid.uuid4().hex for _ in range(frame.height)], dtype=pl.String)}
-        if data.timed:
-            new["time"] = pl.Series([time.time()] * frame.height, dtype=pl.Float64)
-        return frame.with_columns(
-            **{name: frame[name].fill_null(new[name]) if name in frame else new[name] for name in new}
-        )
+
+def _to_record(data: Dataset, kind: str, table: Table) -> pl.DataFrame:
+    """The rows that count, with ids as text. Each event gets a time, and an id by which later models know it."""
+    frame = entries.without_forgotten(data, table.frame)
+    ids = [frame[name].cast(pl.String) for name in ("user", "item", "truster", "trustee") if name in frame]
+    frame = pl.DataFrame(frame.to_dict() | {column.name: column for column in ids})
+    if kind != "interactions":
+        return frame
+    # A bare pair counts as a like, and that is not what a sender means whose rating or action is under another key.
+    if table.ignored and (meant := [name for name in ("rating", "action") if name in data.history]):
+        bare = not any(name in frame and frame[name].count() for name in meant)
+        require(not bare, f"the events have no {' or '.join(meant)}, and the model has no {', '.join(table.ignored)}")
+    frame, _ = entries.uncounted(data, frame)
+    new = {"event_id": pl.Series([uuid.uuid4().hex for _ in range(frame.height)], dtype=pl.String)}
+    if data.timed:
+        new["time"] = pl.Series([time.time()] * frame.height, dtype=pl.Float64)
+    filled = {name: frame[name].fill_null(column) if name in frame else column for name, column in new.items()}
+    return pl.DataFrame(frame.to_dict() | filled)
 
 
 def _warm_up(model: Model[Any]) -> None:

@@ -57,6 +57,7 @@ def create_app(service: Service, key: str | None = None) -> FastAPI:
         task = asyncio.create_task(watch())
         yield
         task.cancel()
+        service.close()
 
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(
@@ -103,9 +104,9 @@ def serve(path: Path, host: str, port: int, key: str | None, workers: int = 1, t
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host} port {port}: {error}") from error
     with listener:
-        app: Any = _opened(path, key, threads)  # With several workers too, so that a bad file is refused here, once.
-        if workers > 1:
-            app = partial(_opened, path, key, threads)
+        if workers > 1:  # So that a bad file is refused here, once, and the kernels are compiled once.
+            Service(path, threads).close()
+        app: Any = partial(_opened, path, key, threads) if workers > 1 else _opened(path, key, threads)
         log.info(f"Serving {path} at http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/")
         config = uvicorn.Config(app, factory=workers > 1, workers=workers, **UVICORN)
         if workers > 1:
