@@ -168,6 +168,26 @@ def test_friends_are_cited_for_ratings_and_for_actions_only_on_request(model):
     assert cited(fitted("events"), cite_actions=True) == (True, True)
 
 
+def test_a_circle_too_small_to_hide_in_is_not_spoken_of():
+    def spoken_of(friends, **options):
+        visitor = kr.Visitor(friends=ACTIVE[:friends].to_list())
+        lists = model.recommend(visitor, 20, reasons=True, **options)
+        parts = pl.concat(model.explain(visitor, item, **options) for item in lists["item"])
+        assert parts["contribution"].sum() == pytest.approx(lists["score"].sum(), rel=1e-4)
+        return "friends" in parts["source"], lists["reason"].str.contains("circle|trust").any()
+
+    model = fitted("events")
+    assert spoken_of(1) == spoken_of(2) == (False, False)
+    assert spoken_of(3) == spoken_of(1, cite_actions=True) == (True, True)
+
+
+def test_a_reason_says_where_bare_ids_come_from(model):
+    untitled = ensemble(WORLD.ratings, questions=0)
+    for each, expected in ((model, False), (untitled, True)):
+        reasons = " ".join(each.recommend(ACTIVE[0], reasons=True)["reason"])
+        assert "it goes with" in reasons and ("from your history" in reasons) == expected
+
+
 def test_new_events_and_links_count_at_once(tmp_path):
     model, item = copy_of(fitted("timed"), tmp_path), MET["item"][700]
 

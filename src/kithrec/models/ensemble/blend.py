@@ -76,8 +76,7 @@ class Blend(Scorer):
         if scratch.counts[at.STANDING] == at.LIFTED:
             reasons = [witness.newness(lift)]
         else:
-            parts = parts if self.signals.tallies[item, at.T_PEOPLE] else {"content": lift}
-            reasons = [witness.reason(source, part) for source, part in parts.items() if part]
+            reasons = witness.reasons(parts if self.signals.tallies[item, at.T_PEOPLE] else {"content": lift})
         rest = float(asked["value"][0]) - sum(reason.contribution for reason in reasons)
         phrase = "what any item starts from" if scratch.counts[at.STANDING] else "it is not on your shortlist"
         return [*reasons, Reason("baseline", rest, phrase)]

@@ -17,6 +17,7 @@ from kithrec.models.streams import Pairing, Streams
 
 SAMPLE = 256  # Users of each kind.
 TOP = 10
+STRIDE = 8  # Every so many of a user's candidates stand for them all.
 
 
 def shares(data: Dataset, blend: Blend) -> pl.DataFrame:
@@ -38,12 +39,15 @@ def shares(data: Dataset, blend: Blend) -> pl.DataFrame:
 def _shares(data: Dataset, blend: Blend, users: Array) -> Array:
     totals, contexts = np.zeros(len(SOURCES)), np.full((len(users), len(data.context_columns)), -1, np.int32)
     for found in candidates(blend.signals, blend.network, data, users, contexts):
-        person = found.person[~found.seen]
-        inputs = inputs_of(found.signals[~found.seen], person, found.best, blend.network.scales)
-        top = ranks_within(person, found.score[~found.seen]) < TOP
+        rows = np.flatnonzero(~found.seen)
+        ranks = ranks_within(found.person[rows], found.score[rows])
+        top, usual = rows[ranks < TOP], rows[ranks % STRIDE == 0]
+        rows = np.append(top, usual)
+        inputs = inputs_of(found.signals[rows], found.person[rows], found.best, blend.network.scales)
+        owners, askers = found.person[usual], found.person[top]
         for place, part in enumerate(blend.network.parts(inputs, data.timed).values()):
-            usual = np.bincount(person, part)[person] / np.bincount(person)[person]
-            totals[place] += np.abs(part - usual)[top].sum()
+            means = np.bincount(owners, part[len(top) :])[askers] / np.bincount(owners)[askers]
+            totals[place] += np.abs(part[: len(top)] - means).sum()
     return totals / max(totals.sum(), 1e-12)
 
 

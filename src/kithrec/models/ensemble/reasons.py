@@ -11,6 +11,7 @@ from kithrec.models.scorer import People, Reason, Request
 
 MOST_CITED = 5
 MOST_RATERS = 100
+SMALLEST_CIRCLE = 3  # To speak of fewer people is as good as naming them.
 
 # What is said for and against an item when there is nothing to cite.
 PHRASES = {
@@ -35,14 +36,23 @@ class Witness:
         self.likes = tastes.filter((tastes["strength"] > 0) & (tastes.index != item))
         self.dislikes = tastes.filter(tastes["strength"] < 0)
 
-    def reason(self, source: str, contribution: float) -> Reason:
+    def reasons(self, parts: dict[str, float]) -> list[Reason]:
+        if parts.get("friends") and self._would_expose_friends():
+            parts = parts | {"taste": parts["taste"] + parts["friends"], "friends": 0}
+        return [self._reason(source, part) for source, part in parts.items() if part]
+
+    def newness(self, contribution: float) -> Reason:
+        return Reason("content", contribution, "it is new, and you like {features}", features=self._features())
+
+    def _reason(self, source: str, contribution: float) -> Reason:
         plain = Reason(source, contribution, PHRASES[source][contribution < 0])
         if source == "dislikes" and contribution < 0 and (items := self._related(self.dislikes)):
             return Reason(source, contribution, "it is like {items}, which you disliked", items)
         if contribution < 0:
             return plain
         if source == "taste" and (items := self._related(self.likes)):
-            return Reason(source, contribution, "it goes with {items}", items)
+            whence = "" if "title" in self.data.items.texts else " from your history"  # A bare id rings no bell.
+            return Reason(source, contribution, "it goes with {items}" + whence, items)
         if source == "friends" and (friends := self._friends()):
             did = "showed interest in" if self.request.cite_actions and self.data.actions else "liked"
             return Reason(source, contribution, f"{{users}}, whom you trust, {did} it", users=friends)
@@ -52,8 +62,13 @@ class Witness:
             plain.phrase = "it is a little-known find"
         return plain
 
-    def newness(self, contribution: float) -> Reason:
-        return Reason("content", contribution, "it is new, and you like {features}", features=self._features())
+    def _would_expose_friends(self) -> bool:
+        """Whether a word about "your circle" would point at what one or two people viewed or bought."""
+        trusted, followers = (links.packed().index for links in (self.person.trusts, self.person.trusters))
+        theirs = self.data.history.select(trusted if len(trusted) else followers)
+        if self.request.cite_actions or np.count_nonzero(theirs.sizes) >= SMALLEST_CIRCLE or self._friends():
+            return False
+        return "rating" not in theirs or bool(np.isnan(theirs["rating"][theirs.positions()]).any())
 
     def _related(self, tastes: Rows) -> list[int]:
         """Those of the person's items that share the most fans with this one, for their size."""
