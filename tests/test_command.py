@@ -70,12 +70,22 @@ def test_text_is_never_a_formula_in_csv_and_comes_back_as_it_was(command):
     assert table(command("recommend", "m.kith", "--user", "b", "--exclude", "out.csv")).is_empty()
 
 
+def test_pairs_may_have_the_header_that_the_fit_had(command):
+    Path("log.csv").write_text("shopper,brand,type\na,x,buy\nb,x,view\nb,y,buy\n")
+    command("fit", "log.csv", "--columns", "user=shopper,item=brand,action=type", "--model", "popular", "-o", "m.kith")
+    assert table(command("predict", "m.kith", "log.csv")).height == 3
+    command("recommend", "m.kith", "--for", "log.csv", "--exclude", "log.csv", "-o", "own.csv")
+    assert table(command("predict", "m.kith", "own.csv")).select("user", "item").rows() == [("a", "y")]
+    assert not command.notes
+
+
 def test_text_cannot_steer_a_terminal(command, capsys):
     title = "[bold]x\x1b[2J"
     Path("rows.csv").write_text(f"user,item,{title}\na,x,1\n")
     output = command("inspect", "rows.csv")
+    command("fit", "rows.csv", "--model", "popular", "-o", "m.kith")
     show(pl.DataFrame({"title": [title]}))
-    for text in (output, capsys.readouterr().out):
+    for text in (output, command.notes, capsys.readouterr().out):
         assert "[bold]x [2J" in text and "\x1b" not in text
 
 

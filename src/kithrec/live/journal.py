@@ -48,7 +48,8 @@ Record: TypeAlias = tuple[str | None, int | None, int | None, str]  # A row's ev
 
 def records(frame: pl.DataFrame) -> list[Record]:
     ends = [_prints(frame[name]) for name in ("user", "truster", "trustee") if name in frame]
-    who, whom = [*ends, *[[None] * frame.height] * 2][:2]
+    nobody: Sequence[int | None] = [None] * frame.height
+    who, whom = ends[0] if ends else nobody, ends[1] if ends[1:] else nobody
     return [(row.get("event_id"), who[at], whom[at], json.dumps(row)) for at, row in enumerate(frame.to_dicts())]
 
 

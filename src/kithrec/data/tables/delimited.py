@@ -1,5 +1,7 @@
 """Text with separators. Its irregular forms are rewritten as standard CSV, which Polars parses."""
 
+import csv
+import io
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -16,6 +18,7 @@ from kithrec.errors import InputError
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _COMMENTS = re.compile(rb"(?:(?:[#%](?: [^\n]*)?|sep=.)\n)*+")
 HEAD_BYTES = 1 << 16
+csv.field_size_limit(2**31 - 1)  # `Raw` has a limit of its own, and names the cell.
 
 
 def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]) -> Raw:
@@ -30,33 +33,32 @@ def read_delimited(name: str, source: Source, data: bytes, words: frozenset[str]
     if b'"' in data:
         data = _requoted(name, data, mark, notes)
 
-    head = list(islice(_records(data), HEAD_ROWS))
-    check_width(name, max((record.count(mark) + 1 for _, record in head), default=0))
-    rows = [_cells(record, mark) for _, record in head]
+    head = list(islice(_records(data, mark), HEAD_ROWS + 1))
+    check_width(name, max((len(cells) for _, cells in head), default=0))
+    rows = [list(map(id_text, cells)) for _, cells in head[:HEAD_ROWS]]
     first, header, skipped = find_table(name, source, rows, words)
-    names = header or [numbered(position) for position in range(len(rows[first]))]
-    start = head[first][0] if first < len(head) else head[-1][0] + len(head[-1][1])
-    first_line = data.count(b"\n", 0, start) + 1
+    names, breaks = header or [numbered(position) for position in range(len(rows[first]))], data.count(b"\n")
+    first_line = head[first][0] if first < len(head) else breaks + 1
     width = max([len(names), *map(len, rows[first:])])
-    check_density(name, data.count(b"\n") if width > SPARSEST else 0, width, len(data))
+    check_density(name, breaks if width > SPARSEST else 0, width, len(data))
     try:
         frame = _parse(data, first_line - 1, mark, width)
         fits = all(column.str.strip_chars().fill_null("").eq("").all() for column in frame.get_columns()[len(names) :])
     except pl.exceptions.PolarsError:
         fits = False
     if not fits:
-        _check_lengths(name, data, start, mark, len(names))
+        _check_lengths(name, islice(_records(data, mark), first, None), len(names))
         frame = _parse(data, first_line - 1, mark, len(names), truncate=True)
 
     has_quotes = b'"' in data
 
     def place(row: int) -> str:
-        breaks = pl.col(pl.String).str.count_matches("\n", literal=True).sum()
-        return f"line {first_line + row + (sum(frame.head(row).select(breaks).row(0)) if has_quotes else 0)}"
+        inner = pl.col(pl.String).str.count_matches("\n", literal=True).sum()
+        return f"line {first_line + row + (sum(frame.head(row).select(inner).row(0)) if has_quotes else 0)}"
 
     columns = [column.alias(label) for column, label in zip(frame, names, strict=False)]
     raw = Raw(name, source, columns, place, header is not None, True, separator, notes + skipped)
-    if has_quotes and data.count(b"\n", start) > len(frame):
+    if has_quotes and breaks - first_line >= len(frame):
         spans = frame.select(pl.any_horizontal(pl.col(pl.String).str.contains("\n", literal=True))).to_series()
         raw.note_rows(spans, "a quoted cell runs over several lines")
     return raw
@@ -152,21 +154,17 @@ def _requoted(name: str, data: bytes, mark: bytes, notes: list[str]) -> bytes:
     return b"".join([*pieces, data[done:]])
 
 
-def _records(data: bytes, start: int = 0) -> Iterator[tuple[int, bytes]]:
-    """The offset and the text of each row."""
-    rows = re.compile(rb'(?:[^"\n]++|%s)*+\n?' % _QUOTED).finditer(data, start)
-    return ((row.start(), row[0]) for row in rows if row[0])
+def _records(data: bytes, mark: bytes) -> Iterator[tuple[int, list[str]]]:
+    """The line at which each row starts, and its cells."""
+    rows, line = csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8"), delimiter=mark.decode()), 1
+    for cells in rows:
+        yield line, cells
+        line = rows.line_num + 1
 
 
-def _cells(record: bytes, mark: bytes) -> list[str]:
-    cells = re.findall(rb"(%s|[^%s]*)\n?%s" % (_QUOTED, re.escape(mark), re.escape(mark)), record + mark)
-    return [id_text((cell[1:-1].replace(b'""', b'"') if cell[:1] == b'"' else cell).decode()) for cell in cells]
-
-
-def _check_lengths(name: str, data: bytes, start: int, mark: bytes, width: int) -> None:
-    for offset, record in _records(data, start):
-        if record.count(mark) >= width and any((cells := _cells(record, mark))[width:]):
-            line = data.count(b"\n", 0, offset) + 1
+def _check_lengths(name: str, records: Iterator[tuple[int, list[str]]], width: int) -> None:
+    for line, cells in records:
+        if any(map(id_text, cells[width:])):
             raise InputError(
                 f"{name}, line {line}: {len(cells)} cells where the table has {width} columns; "
                 "put quotes around a value that holds the separator, or give --separator"

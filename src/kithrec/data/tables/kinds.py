@@ -85,7 +85,7 @@ def _kind_of_words(filled: pl.Series) -> str:
     if _share(filled, _ADDRESS) > 0.5:
         return "ignore"
     parts = _split(filled).explode().drop_nulls()
-    distinct, spaces = filled.n_unique(), parts.str.count_matches(" ").sum() / max(len(parts), 1)
+    distinct, spaces = filled.n_unique(), parts.str.count_matches(" ", literal=True).sum() / max(len(parts), 1)
     marked = _share(filled, _BRACKETED) > 0.5 or _share(filled, r"\|") > 0.01
     recurring = len(parts) > 1.1 * len(filled) and parts.n_unique() < distinct
     if _LIST_NAME.search(filled.name) or ((marked or recurring) and spaces < 2.5):
@@ -99,13 +99,13 @@ def _kind_of_words(filled: pl.Series) -> str:
 
 def _split(text: pl.Series) -> pl.Series:
     """Lists written as A|B, as A, B or A; B, or in brackets as JSON, Python and PostgreSQL print them."""
-    cell = pl.first()
+    cell, distinct = pl.first(), text.drop_nulls().unique()
     bracketed = cell.str.extract_all(r""""[^"]*"|'[^']*'|[^\s,\[\]{}][^,\[\]{}]*""").list.eval(
         pl.element().str.replace(r"""(?s)^["'](.*)["']$""", "$1")
     )
-    mark = next((mark for mark in "|;" if text.str.contains(mark, literal=True).any()), ",")
+    mark = next((mark for mark in "|;" if distinct.str.contains(mark, literal=True).any()), ",")
     parts = pl.when(cell.str.contains(_BRACKETED)).then(bracketed).otherwise(cell.str.split(mark))
-    return _trimmed(text.to_frame().select(parts).to_series())
+    return _trimmed(distinct.to_frame().select(parts).to_series()).gather(text.cast(pl.Enum(distinct)).to_physical())
 
 
 def _trimmed(lists: pl.Series) -> pl.Series:

@@ -140,6 +140,7 @@ def assign(raw: Raw, free: dict[int, str], roles: Sequence[str]) -> dict[str, in
     """The position of each role that one of the `free` columns is named for."""
     found: dict[str, int] = {}
     keys = {position: key(name) for position, name in free.items()}
+    roles = [role for role in roles if not ANY_SPELLING[role].isdisjoint(keys.values())]
     for tier in range(5):
         for role in roles:
             if role in found or tier >= len(SPELLINGS[role]):

@@ -22,7 +22,7 @@ _GUARDED = re.compile(r"'+[-+=@]")  # What CSV output writes for a cell that a s
 
 def id_text(value: Any) -> str:
     """One id as the text that a table would give: 7, 7.0 and " 7 " are all "7"."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, (float, np.floating)) and value.is_integer():
         return str(int(value))
     return unicodedata.normalize("NFC", str(value).strip().strip("\0\ufeff").strip())
 
