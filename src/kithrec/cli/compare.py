@@ -40,7 +40,7 @@ ReportPath = Annotated[Path | None, Parameter(help="An .html file to write: one 
 @Parameter(name="*", group="The test")
 @dataclass(frozen=True)
 class Testing:
-    """What is held out, and how models are marked on it.
+    """What is held out, and how models are tested on it.
 
     Args:
         split: time, random, k-fold, leave-last-out, new-users or new-items. By default, time if the data has it.

@@ -89,7 +89,7 @@ class Plan:
         if data.timed and split.kind not in ("time", "given"):
             split.notes.append(
                 "This split mixes past and future. Models learn what friends did later, which flatters trust, and "
-                "those that follow trends are marked on the past, which wrongs them. The time split does neither."
+                "those that follow trends are tested on the past, which wrongs them. The time split does neither."
             )
         return split
 

@@ -141,6 +141,7 @@ def compare(
         if (gap := scores[label].against(scores[other], name, ("better", "worse")))
     ]
     slices = [{"model": label} | row for name in headlines for label in scores for row in scores[label].slices(name)]
+    absent = [f"`{label}` is left out: {why}." for label, why in refusals.items()]
     return Evaluation(
         table=table,
         differences=pl.DataFrame(gaps, dict.fromkeys(("model", "against", "metric"), pl.String) | GAP),
@@ -151,7 +152,7 @@ def compare(
         models={label: models[label].unfitted() for label in scores},
         reports={label: each.folds[0].report for label, each in scores.items()},
         setup=_setup(data, split, exams, seed),
-        notes=split.notes + _cautions(exams) + [f"`{label}` is left out: {why}." for label, why in refusals.items()],
+        notes=split.notes + _cautions(exams, split.kind) + absent,
     )
 
 
@@ -197,7 +198,7 @@ def _setup(data: Dataset, split: Split, exams: Sequence[Exam], seed: int) -> dic
     return setup
 
 
-def _cautions(exams: Sequence[Exam]) -> list[str]:
+def _cautions(exams: Sequence[Exam], split: str) -> list[str]:
     notes = []
     for kind, tables in (("likes", [exam.likes for exam in exams]), ("ratings", [exam.ratings for exam in exams])):
         rows = pl.concat(table.select("user", "history", "new", "item_code") for table in tables)
@@ -207,6 +208,8 @@ def _cautions(exams: Sequence[Exam]) -> list[str]:
             note = f"Of the {rows.height:,} held-out {kind}, new users gave {users:,} and new items got {items:,}."
             beyond = f", even the {unlisted:,} of items that no model knew of or could list" if unlisted else ""
             notes.append(f"{note} They all count{beyond}.")
+        if users > rows.height / 2 and split != "new-users" and not any("newcomers" in note for note in notes):
+            notes.append("So this mostly tests newcomers. For the others, see the slices or try leave-last-out.")
         if 0 < (count := rows["user"].n_unique()) < FEWEST_USERS:
             notes.append(f"The held-out {kind} come from too few users ({count}) to tell models apart.")
     return notes

@@ -58,7 +58,7 @@ def write_report(result: Evaluation, path: str | os.PathLike[str]) -> None:
 
 def _summary(result: Evaluation) -> list[Markup]:
     lead = (
-        "Part of the data was held out. Each model learned from the rest, and was marked on the held-out part. "
+        "Part of the data was held out. Each model learned from the rest, and was tested on the held-out part. "
         f"Made with kithrec {__version__} on {date.today()}."
     )
     return [

@@ -14,6 +14,13 @@ from kithrec.models.provenance import Report
 
 BASELINES = {"lists": "popular", "ratings": "bias"}
 NOUNS = {"lists": "lists", "ratings": "predicted ratings"}
+WORTH = {
+    "helps": "helped",
+    "hurts": "hurt",
+    UNSURE: "made no clear difference",
+    NEEDED: "could not be left out",
+    UNUSED: "went unused",
+}
 
 
 @dataclass(repr=False)
@@ -82,20 +89,22 @@ class Evaluation:
             "It is the baseline." if best == baseline else f"The baseline, `{baseline}`, has {figures[baseline]:.4f}."
         )
         rivals = self.differences.filter(model=best, metric=metric)
-        if close := rivals.filter(verdict=UNSURE)["against"].to_list():
-            return f"{text} This test cannot tell `{best}` from `{'` or `'.join(close)}`."
-        return f"{text} The lead of `{best}` is unlikely to be chance."
+        twins, close = rivals.filter(low=0, high=0), rivals.filter((pl.col("low") != 0) | (pl.col("high") != 0))
+        if twins.height:
+            text += f" `{'` and `'.join(twins['against'])}` did exactly as well."
+        if unsure := close.filter(verdict=UNSURE)["against"].to_list():
+            return f"{text} This test cannot tell `{best}` from `{'` or `'.join(unsure)}`."
+        rest = " over the rest" if twins.height else ""
+        return f"{text} The lead of `{best}`{rest} is unlikely to be chance." if close.height else text
 
     def _worth(self, rows: pl.DataFrame) -> str:
         """Of one model's inputs, by one metric."""
         model, metric, figure = rows.select("model", "metric", "with").row(0)
         if (rows["verdict"] == UNUSED).all():
             return f"Not used by `{model}`: {', '.join(INPUTS[name] for name in rows['input'])}."
-        text = f"Which inputs help the {NOUNS[METRICS[metric].of]} of `{model}` ({self.label(metric)} {figure:.4f})?"
-        for verdict in (*EFFECTS, UNSURE, NEEDED, UNUSED):
-            named = [
-                INPUTS[name] + (f" ({without:.4f} without)" if verdict in EFFECTS else "")
-                for name, without in rows.filter(verdict=verdict).select("input", "without").iter_rows()
-            ]
-            text += f" {verdict.capitalize()}: {', '.join(named)}." if named else ""
-        return text
+        findings = [
+            f"{INPUTS[name]} {WORTH[verdict]}" + (f" ({without:.4f} without)" if verdict in EFFECTS else "")
+            for name, verdict, without in rows.select("input", "verdict", "without").iter_rows()
+        ]
+        subject = f"the {NOUNS[METRICS[metric].of]} of `{model}` ({self.label(metric)} {figure:.4f})"
+        return f"For {subject}, {'; '.join(findings)}."

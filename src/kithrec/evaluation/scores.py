@@ -11,7 +11,7 @@ import polars as pl
 
 from kithrec.data.metrics import METRICS, resampled_means
 from kithrec.evaluation.exam import Exam
-from kithrec.evaluation.measure import Marks, measure
+from kithrec.evaluation.measure import ITEMS, Marks, measure
 from kithrec.kernels import workers
 from kithrec.kernels.jit import Array
 from kithrec.models.base import Model
@@ -42,8 +42,8 @@ class Scores:
 
     def rows(self, metric: str, items: str = "all") -> pl.DataFrame | None:
         """The users' marks, if the model has this metric."""
-        table = self._pooled.get(METRICS[metric].of)
-        return table.filter(items=items) if table is not None and metric in table else None
+        table = self._pooled.get((METRICS[metric].of, items))
+        return table if table is not None and metric in table else None
 
     def figure(self, name: str) -> float | None:
         """A metric, or the seconds that a fold took."""
@@ -74,9 +74,10 @@ class Scores:
             return []
         parts: dict[tuple[str, str], Any] = {("items", name): self.rows(metric, name) for name in ("known", "new")}
         for by, starts in BANDS.items():
+            sizes = rows[by].to_numpy()
             for start, stop in zip((0, *starts), (*starts, np.inf), strict=True):
                 name = "0" if not start else f"{start}+" if stop == np.inf else f"{start} to {stop - 1}"
-                parts[by, name] = rows.filter(pl.col(by).is_between(start, stop, "left"))
+                parts[by, name] = rows[np.flatnonzero((sizes >= start) & (sizes < stop))]
         return [
             {"by": by, "slice": name, "metric": metric, "users": part["user"].n_unique(), "value": _mean(part, metric)}
             for (by, name), part in parts.items()
@@ -84,13 +85,14 @@ class Scores:
         ]
 
     @cached_property
-    def _pooled(self) -> dict[str, pl.DataFrame]:
-        """In the order of users, which is then the same for every model."""
+    def _pooled(self) -> dict[tuple[str, str], pl.DataFrame]:
+        """By kind and by the items counted, in the order of users, which is then the same for every model."""
         pooled = {}
         for kind in {kind for fold in self.folds for kind in fold.tables}:
             tables = [fold.tables[kind] for fold in self.folds if kind in fold.tables]
             shared = set.intersection(*(set(table.columns) for table in tables))
-            pooled[kind] = pl.concat(table.select(shared) for table in tables).sort("user", maintain_order=True)
+            whole = pl.concat(table.select(shared) for table in tables).sort("user", maintain_order=True)
+            pooled |= {(kind, items): whole.filter(items=items) for items in ITEMS}
         return pooled
 
     def _resampled(self, rows: pl.DataFrame, metric: str) -> Array:
@@ -109,7 +111,7 @@ def score_each(jobs: Iterable[Job], exams: Sequence[Exam], count: int) -> Iterat
     pool = workers.current()
     kept = [pool.keep(exam) for exam in exams]
     tasks = ((model.unfitted(), exam, without) for model, without in jobs for exam in kept)
-    marks = track(pool.each(measure, tasks), "Fitting and marking", count * len(exams))
+    marks = track(pool.each(measure, tasks), "Fitting and testing", count * len(exams))
     while folds := list(islice(marks, len(exams))):
         yield Scores(folds)
 
