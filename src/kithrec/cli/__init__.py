@@ -43,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # A process of our own, which would spend a tenth of its time collecting what imports make.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # A terminal may lack a title's letters.
     notes = logging.StreamHandler(sys.stderr)
     notes.setFormatter(_Printable())
     log.addHandler(notes)
