@@ -5,7 +5,6 @@ from pathlib import Path
 
 from kithrec.cli import serve as serving
 from kithrec.errors import import_extra, require
-from kithrec.files import replacing
 from kithrec.models.registry import DEFAULT, model_class
 
 
@@ -23,6 +22,7 @@ def demo(
     """
     from kithrec.cli.output import show
     from kithrec.data.community import community
+    from kithrec.data.tables.write import write_file
     from kithrec.models.audience import Visitor
 
     require(users >= 30, "the demo needs at least 30 users")
@@ -37,8 +37,7 @@ def demo(
         require(write.is_dir() or write.absolute().parent.is_dir() != write.exists(), f"cannot make the folder {write}")
         write.mkdir(exist_ok=True)
         for path, table in zip(paths, tables.values(), strict=True):
-            with replacing(path) as scratch:
-                table.write_csv(scratch)
+            write_file([table], path)
         return print(f"Wrote a generated community, in which nobody is real: {', '.join(map(str, paths))}")
 
     print("This community is generated: its people, films and ratings are all made up.", flush=True)

@@ -45,7 +45,7 @@ class KernelCompiler(compiler.Compiler):
             return super().compile_extra(function)
 
 
-def make_subroutine(function: Callable[..., Any], options: dict[str, Any]) -> None:
+def make_callable(function: Callable[..., Any], options: dict[str, Any]) -> None:
     """Lets kernels call the function. It counts no references, so it may not return an array."""
 
     @cache

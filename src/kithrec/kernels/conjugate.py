@@ -71,8 +71,7 @@ def improve_rows(
             if error < 1e-12:
                 break
             for d in range(0, width, LANES):
-                store(
-                    work, DIRECTION, d, load(work, RESIDUAL, d) * load(work, SCALE, d) + load(work, DIRECTION, d) * turn
-                )
+                descent = load(work, RESIDUAL, d) * load(work, SCALE, d)
+                store(work, DIRECTION, d, descent + load(work, DIRECTION, d) * turn)
         for d in range(0, width, LANES):
             store(means, row, d, load(work, SOLUTION, d))

@@ -3,6 +3,8 @@
 
 from collections.abc import Callable
 from functools import cache
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -10,7 +12,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
 from numpy.typing import NDArray
 
-from kithrec.kernels.compiler import KernelCompiler, make_subroutine
+from kithrec.kernels.compiler import KernelCompiler, make_callable
 from kithrec.progress import log
 
 Array: TypeAlias = NDArray[Any]
@@ -44,18 +46,22 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A small function that only kernels call, and that is inlined into them. It neither makes nor returns an array."""
-    make_subroutine(function, OPTIONS | {"forceinline": True})
+    make_callable(function, OPTIONS | {"forceinline": True})
     return function
 
 
-def stage(function: F) -> F:
+def subroutine(function: F) -> F:
     """As `helper`, but never inlined: a part of a long kernel, which would be slow to compile in one piece."""
-    make_subroutine(function, OPTIONS)
+    make_callable(function, OPTIONS)
     return function
 
 
 class _Cache(FunctionCache):
     """It lies in NUMBA_CACHE_DIR, or beside the source, or else in the user's cache folder."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _stamp()  # Numba would miss a change to a helper in another file.
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it can compile, which takes a third of a second."""
@@ -63,7 +69,12 @@ class _Cache(FunctionCache):
         with self._guard_against_spurious_io_errors():
             if compiled := self._load_overload(signature, context):
                 return compiled
-        return _say_once("Compiling kernels for this machine. Later runs reuse them.")
+        return _say_once("Compiling the kernels that this step needs. Later runs reuse them.")
+
+
+@cache
+def _stamp() -> bytes:
+    return sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))).digest()
 
 
 @cache

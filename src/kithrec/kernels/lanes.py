@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from kithrec.kernels.jit import Array
+from kithrec.kernels.jit import Array, helper
 
 LANES = 8
 CACHE_LINE = 64
@@ -94,6 +94,23 @@ def cell(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(typing: Any, array: Any, row: Any) -> Any:
+    """Starts to bring array[row] into the cache. The array may be of any type, and the row out of range."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        held, word = context.make_array(array)(context, builder, values[0]), ir.IntType(32)
+        size = builder.extract_value(held.strides, 0)
+        start = builder.mul(context.cast(builder, values[1], row, types.intp), size)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        with cgutils.for_range_slice(builder, start, builder.add(start, size), size.type(CACHE_LINE)) as (offset, _):
+            address = builder.gep(builder.bitcast(held.data, cgutils.voidptr_t), [offset])
+            builder.call(fetch, [address, word(0), word(3), word(1)])  # To be read, at every level, as data.
+
+    return types.void(array, row), build
+
+
+@_intrinsic
 def splat(typing: Any, number: Any) -> Any:
     """The number in every lane."""
     return _lanes(number), lambda context, builder, _, values: _as_lanes(context, builder, values[0], number)
@@ -145,3 +162,12 @@ def _define(instruction: str, operation: Any) -> None:
 for _instruction, _name in {"fadd": "add", "fsub": "sub", "fmul": "mul", "fdiv": "truediv"}.items():
     _define(_instruction, getattr(operator, _name))
     _define(_instruction, getattr(operator, f"i{_name}"))
+
+
+@helper
+def product(left: Array, row: int, right: Array, other: int) -> float:
+    """left[row] · right[other], over the width of `right`."""
+    sums = splat(0)
+    for d in range(0, right.shape[1], LANES):
+        sums += load(left, row, d) * load(right, other, d)
+    return total(sums)

@@ -12,13 +12,14 @@ import numpy as np
 
 from kithrec.kernels.chance import fill_normals, normal
 from kithrec.kernels.jit import Array, helper, kernel
-from kithrec.kernels.lanes import LANES, cell, larger, load, root, splat, store, total
+from kithrec.kernels.lanes import LANES, cell, larger, load, product, root, splat, store, total
 
 CHUNK = 64  # Entries whose vectors stay in the first-level cache while every tile reads them.
 TILE = 2 * LANES
 NOTHING = np.empty((0, 0), np.float32)
 ONE = np.float32(1)
 PRECISION, VARIANCE, DEVIATION = range(3)
+dot = product
 
 
 @helper
@@ -106,14 +107,6 @@ def _invert_diagonal(systems: Array, width: int, out: Array) -> None:
         store(out, j, 0, squares)
 
 
-@helper
-def dot(left: Array, row: int, right: Array, other: int) -> float:
-    sums = load(left, row, 0) * load(right, other, 0)
-    for d in range(LANES, left.shape[1], LANES):
-        sums += load(left, row, d) * load(right, other, d)
-    return total(sums)
-
-
 @kernel
 def _solve_short(
     start: int, stop: int, spans: Array, index: Array, weights: Array, pulls: Array, fixed: Array, prior: Array,
@@ -141,7 +134,7 @@ def _solve_short(
             k = np.uint64(first + n)
             other, weight = index[k], weights[k]
             for i in range(n):
-                overlaps[i] = shrinks[i] * dot(gains, i, fixed, other)
+                overlaps[i] = shrinks[i] * product(gains, i, fixed, other)
             spread, at_mean, at_draw = splat(0), splat(0), splat(0)
             for d in range(0, width, LANES):
                 x = load(fixed, other, d)

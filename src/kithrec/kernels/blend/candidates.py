@@ -4,10 +4,10 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Catalogue, Persons, Scratch
-from kithrec.kernels.blend.signals import match
-from kithrec.kernels.blend.tools import ONE, TINY, product, select, size_of, slot_of
-from kithrec.kernels.jit import Array, stage
-from kithrec.kernels.lanes import LANES, larger, load, splat, total
+from kithrec.kernels.blend.signals import match, prefetch_item
+from kithrec.kernels.blend.tools import ONE, TINY, select, size_of, slot_of
+from kithrec.kernels.jit import Array, subroutine
+from kithrec.kernels.lanes import LANES, larger, load, product, splat, total
 from kithrec.kernels.top import finish, offer
 
 BY_PEERS, BY_HEAD, BY_CONTENT = 128, 72, 24  # How many candidates each way gives.
@@ -21,7 +21,7 @@ KNOWN_FROM = 5  # An item stops being new once this many people have met it.
 SUITED = 0.1  # The least match of a new item that gets a place.
 
 
-@stage
+@subroutine
 def _add(scratch: Scratch, item: int) -> None:
     counts = scratch.counts
     if counts[at.CANDIDATES] < at.MOST_CANDIDATES:
@@ -31,7 +31,7 @@ def _add(scratch: Scratch, item: int) -> None:
             counts[at.CANDIDATES] += 1
 
 
-@stage
+@subroutine
 def _by_peers(owned: int, scratch: Scratch) -> None:
     """By the sum of the peers' signals, each relative to its largest."""
     sums, keys, first, count = scratch.sums, scratch.item_keys, owned + 1, scratch.counts[at.ITEMS] - owned - 1
@@ -47,7 +47,7 @@ def _by_peers(owned: int, scratch: Scratch) -> None:
         _add(scratch, scratch.items[first + scratch.chosen[place]])
 
 
-@stage
+@subroutine
 def _by_head(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
     """By EASE and, among the most popular, by ALS, each relative to its largest."""
     keys, scores, count, ease, als = scratch.item_keys, scratch.head_scores, len(catalogue.ease.spans), TINY, TINY
@@ -66,7 +66,7 @@ def _by_head(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
         _add(scratch, catalogue.head[scratch.chosen[place]])
 
 
-@stage
+@subroutine
 def _by_content(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
     """From the shelves of the person's favourite features. Row NEW ends up listing suited new items, best first."""
     heaps, keys, slots, profile = scratch.heaps, scratch.keys, scratch.item_slots, scratch.profile
@@ -87,7 +87,10 @@ def _by_content(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
                 offer(heaps, keys, SHOWN, showcases.index[k], showcases.value[k] * profile[feature, at.P_SHARE])
         # Of many arrivals, each person meets a different sample.
         stride = 1 + size_of(arrivals.spans, feature) // MOST_ARRIVALS
-        for k in range(arrivals.spans[feature, 0] + scratch.items[1] % stride, arrivals.spans[feature, 1], stride):
+        sample = range(arrivals.spans[feature, 0] + scratch.items[1] % stride, arrivals.spans[feature, 1], stride)
+        for k in sample:
+            prefetch_item(catalogue, arrivals.index[k])
+        for k in sample:
             item = arrivals.index[k]
             fit = match(catalogue.features, catalogue.facts, profile, likes, item)
             if fit > SUITED and catalogue.tallies[item, at.T_PEOPLE] < KNOWN_FROM and not 0 < slots[item] <= owned:
@@ -99,7 +102,7 @@ def _by_content(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
             _add(scratch, heaps[SHOWN, place])
 
 
-@stage
+@subroutine
 def _by_right(catalogue: Catalogue, contexts: Array, row: int, owned: int, scratch: Scratch) -> None:
     """The person's own items, the leaders, and the most liked in each of the context's values."""
     scratch.counts[at.CANDIDATES], showcases = 0, catalogue.showcases
@@ -115,7 +118,7 @@ def _by_right(catalogue: Catalogue, contexts: Array, row: int, owned: int, scrat
                 _add(scratch, showcases.index[k])
 
 
-@stage
+@subroutine
 def shortlist(catalogue: Catalogue, persons: Persons, row: int, scratch: Scratch) -> None:
     """Fills `candidates`. Only the first way can give an item that the person already met."""
     owned = min(size_of(persons.tastes.spans, row), scratch.counts[at.ITEMS] - 1)

@@ -139,10 +139,11 @@ class Scratch(NamedTuple):
     best: Array
     inputs: Array
     scores: Array
+    standings: Array  # `listed`, for each item that was asked for.
     counts: Array  # How much of the tables is in use.
 
 
-USERS, ITEMS, FEATURES, PEERS, CANDIDATES, STANDING = range(6)  # The counts. The last is `listed` of the item asked.
+USERS, ITEMS, FEATURES, ANCHORS, PEERS, CANDIDATES = range(6)  # The counts.
 SHORTLISTED, LIFTED = 1, 2
 Q_OWN, Q_FRIENDS, Q_ATTRIBUTES, Q_ALL = range(4)  # The queries.
 P_SHARE, P_OF_LATE, P_LIFT, P_MET = range(4)  # The profile, for each feature.

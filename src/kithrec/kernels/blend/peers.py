@@ -4,21 +4,24 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Crowd, Persons, Ragged, Scratch
-from kithrec.kernels.blend.tools import HALF, ONE, TINY, ZERO, lateness, product, select, size_of, slot_of
-from kithrec.kernels.jit import stage
-from kithrec.kernels.lanes import LANES, load, store
+from kithrec.kernels.blend.tools import HALF, ONE, TINY, ZERO, lateness, prefetch_entries, select, size_of, slot_of
+from kithrec.kernels.jit import helper, subroutine
+from kithrec.kernels.lanes import LANES, load, prefetch, product, store
 
 OVERLAP, RARE, OF_LATE, TRUSTS, FOLLOWS, WALK, TAKEN = range(7)  # A tie to another user.
 BY_OVERLAP, BY_RARITY, BY_LINK, BY_WALK = range(4)  # The ways of choosing peers.
+AHEAD = 24  # How many ties early a user's row is asked for.
 FADING = np.array([[0, 0, 0, 0, 0.25, 0.25, 2, 0.5]], np.float32)  # The rates of the second eight signals.
 
 
-@stage
+@subroutine
 def tie_by_items(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> None:
     """Reads the last raters of the person's likes. A rare item says more than a popular one."""
     own, raters, slots, users, ties = persons.tastes, crowd.raters, scratch.user_slots, scratch.users, scratch.ties
     first, seeds, code = own.spans[row, 0], min(size_of(own.spans, row), at.MOST_SEEDS), persons.codes[row]
-    used, budget = np.int64(1), np.int64(at.MOST_RATERS)
+    used, budget = 1, at.MOST_RATERS
+    for seed in range(seeds):
+        prefetch(raters.index, raters.spans[own.index[first + seed], 1] - 1)
     for seed in range(seeds):
         item, strength, previous = own.index[first + seed], own.value[first + seed], code
         size = size_of(raters.spans, item) * (strength > 0)
@@ -38,7 +41,7 @@ def tie_by_items(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> 
     scratch.counts[at.USERS] = used
 
 
-@stage
+@subroutine
 def tie_by_links(crowd: Crowd, links: Ragged, row: int, kind: int, scratch: Scratch) -> None:
     """Marks the person's direct links of one kind, and walks one step on from each, in both directions."""
     slots, users, ties, used = scratch.user_slots, scratch.users, scratch.ties, scratch.counts[at.USERS]
@@ -55,11 +58,12 @@ def tie_by_links(crowd: Crowd, links: Ragged, row: int, kind: int, scratch: Scra
     scratch.counts[at.USERS] = used
 
 
-@stage
+@subroutine
 def choose_peers(crowd: Crowd, code: int, scratch: Scratch) -> None:
     """Normalises the ties, and fills `peers` with the best in each way."""
     ties, keys, closest, count = scratch.ties, scratch.peer_keys, np.float32(1e-9), scratch.counts[at.USERS]
     for slot in range(np.uint64(1), np.uint64(count)):
+        prefetch(crowd.tastes.spans, scratch.users[min(np.int64(slot) + AHEAD, count - 1)])
         user = np.uint32(scratch.users[slot])
         size = size_of(crowd.tastes.spans, user)
         counts = np.float32(size > 0 and user != code)
@@ -80,7 +84,7 @@ def choose_peers(crowd: Crowd, code: int, scratch: Scratch) -> None:
                 scratch.counts[at.PEERS] += 1
 
 
-@stage
+@subroutine
 def form_queries(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> None:
     """The person's own ALS vector, the mean of their friends', that of their attributes, and a mix of unit length."""
     queries, vectors, weight, square = scratch.queries, crowd.user_vectors, HALF, TINY
@@ -101,15 +105,13 @@ def form_queries(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> 
         store(queries, at.Q_ALL, d, load(queries, at.Q_ALL, d) / np.sqrt(square))
 
 
-@stage
+@subroutine
 def _weigh_peer(crowd: Crowd, peer: int, scratch: Scratch) -> None:
     """Fills `shares` with how much this peer counts in each signal."""
     ties, shares, vectors, user = scratch.ties, scratch.shares, crowd.user_vectors, scratch.users[peer]
     cosine, walk, closest = ties[peer, OVERLAP], ties[peer, WALK], scratch.person[0, at.KIN_BEST]
-    norm, linked = (
-        ONE / np.sqrt(size_of(crowd.tastes.spans, user) + 10),
-        ties[peer, TRUSTS] + HALF * ties[peer, FOLLOWS],
-    )
+    norm = ONE / np.sqrt(size_of(crowd.tastes.spans, user) + 10)
+    linked = ties[peer, TRUSTS] + HALF * ties[peer, FOLLOWS]
     kin, damped = cosine * cosine / closest, np.sqrt(norm)
     along = product(scratch.queries, at.Q_ALL, vectors, user)
     taste = along * along / (product(vectors, user, vectors, user) + TINY) if along > 0 else ZERO
@@ -128,12 +130,21 @@ def _weigh_peer(crowd: Crowd, peer: int, scratch: Scratch) -> None:
     shares[0, at.CIRCLE_ALIKE] = walk * cosine
 
 
-@stage
+@helper
+def _prefetch_peer(crowd: Crowd, user: int) -> None:
+    prefetch(crowd.user_vectors, user)
+    prefetch(crowd.trusters.spans, user)
+    prefetch(crowd.times, crowd.tastes.spans[user, 0])
+    prefetch_entries(crowd.tastes, user)
+
+
+@subroutine
 def sum_over_peers(crowd: Crowd, scratch: Scratch) -> None:
     """sums[item, signal] = Σ share(peer, signal) × strength(peer, item) / (1 + rate × age)², in one read of a peer."""
     tastes, times, now, rates = crowd.tastes, crowd.times, np.float32(crowd.now), load(FADING, 0, 0)
     slots, items, sums, used = scratch.item_slots, scratch.items, scratch.sums, scratch.counts[at.ITEMS]
     for place in range(scratch.counts[at.PEERS]):
+        _prefetch_peer(crowd, scratch.users[scratch.peers[min(place + 1, scratch.counts[at.PEERS] - 1)]])
         _weigh_peer(crowd, scratch.peers[place], scratch)
         steady, fading = load(scratch.shares, 0, 0), load(scratch.shares, 0, LANES)
         first, last = tastes.spans[scratch.users[scratch.peers[place]]]

@@ -2,9 +2,10 @@
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.candidates import NEW, SPARE
-from kithrec.kernels.blend.layout import Catalogue, Network, Persons, Scratch
+from kithrec.kernels.blend.layout import Catalogue, Crowd, Network, Persons, Scratch
+from kithrec.kernels.blend.signals import describe
 from kithrec.kernels.blend.tools import ONE, ZERO, size_of, slot_of
-from kithrec.kernels.jit import Array, helper, kernel, stage
+from kithrec.kernels.jit import Array, helper, kernel, subroutine
 from kithrec.kernels.lanes import LANES, cell, larger, load, root, splat, store, total
 from kithrec.kernels.top import finish, offer
 
@@ -31,7 +32,7 @@ def to_inputs(signals: Array, persons: Array, best: Array, scales: Array, inputs
         _to_inputs(signals, row, best, persons[row], scales, inputs)
 
 
-@stage
+@subroutine
 def _evaluate(network: Network, count: int, scratch: Scratch) -> None:
     inputs, hidden, zero = scratch.inputs, network.hidden, splat(0)
     for c in range(count):
@@ -53,7 +54,7 @@ def is_seen(spans: Array, seen: Array, row: int, slot: int) -> bool:
     return slot <= size_of(spans, row) and seen[spans[row, 0] + slot - 1]
 
 
-@stage
+@subroutine
 def score_candidates(network: Network, persons: Persons, row: int, scratch: Scratch) -> float:
     """Fills `best` with the reciprocals of each signal's largest size, and `kept` with scores. Returns the lowest."""
     count, signals, best, slots = scratch.counts[at.CANDIDATES], scratch.signals, scratch.best, scratch.item_slots
@@ -74,7 +75,7 @@ def score_candidates(network: Network, persons: Persons, row: int, scratch: Scra
     return floor
 
 
-@stage
+@subroutine
 def place_arrivals(every: int, persons: Persons, row: int, floor: float, scratch: Scratch) -> None:
     """Lifts the new items that suit the person best to every so many places of the unfiltered list."""
     heaps, keys, slots, kept, own = scratch.heaps, scratch.keys, scratch.item_slots, scratch.kept, persons.tastes
@@ -105,9 +106,13 @@ def band_of(slot: int, place: int, popular: int) -> int:
     return NEAR if slot or 0 <= place < popular else FAR
 
 
-@stage
-def score_any(catalogue: Catalogue, network: Network, count: int, floor: float, scratch: Scratch) -> None:
-    """Fills `scores` for any described items. Those off the shortlist keep the blend's order within their band."""
+@subroutine
+def score_any(
+    crowd: Crowd, catalogue: Catalogue, persons: Persons, network: Network, row: int, count: int, floor: float,
+    scratch: Scratch,
+) -> None:  # fmt: skip
+    """Fills `scores` for any `candidates`. Those off the shortlist keep the blend's order within their band."""
+    describe(crowd, catalogue, persons, row, count, scratch)
     _evaluate(network, count, scratch)
     for c in range(count):
         item = scratch.candidates[c]

@@ -1,19 +1,17 @@
 """The whole pass, which is the same for training, lists and single pairs."""
 
-import numpy as np
-
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend import peers, scoring
 from kithrec.kernels.blend.candidates import NEW, shortlist
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Network, Persons, Ragged, Samples, Scratch
 from kithrec.kernels.blend.signals import describe, read_head, read_person, read_profile
-from kithrec.kernels.jit import Array, kernel, stage
+from kithrec.kernels.jit import Array, kernel, subroutine
 from kithrec.kernels.lanes import LANES, load, store
 from kithrec.kernels.sparse import holds
 from kithrec.kernels.top import finish, offer
 
 
-@stage
+@subroutine
 def _sample(persons: Persons, row: int, scratch: Scratch, samples: Samples) -> None:
     for c in range(scratch.counts[at.CANDIDATES]):
         item = scratch.candidates[c]
@@ -25,7 +23,16 @@ def _sample(persons: Persons, row: int, scratch: Scratch, samples: Samples) -> N
         store(samples.best, row, column, load(scratch.best, 0, column))
 
 
-@stage
+@subroutine
+def _offer_listed(allowed: Array, banned: Ragged, row: int, items: Array, scores: Array, scratch: Scratch) -> None:
+    for slot in range(1, scratch.counts[at.ITEMS]):
+        if scratch.listed[slot] and scratch.kept[slot] >= scores[row, 0]:
+            item = scratch.items[slot]
+            if allowed[item] and not holds(banned.spans, banned.index, row, item):
+                offer(items, scores, row, item, scratch.kept[slot])
+
+
+@subroutine
 def _next_of_band(
     catalogue: Catalogue, allowed: Array, banned: Ragged, row: int, band: int, item: int, scratch: Scratch
 ) -> tuple[int, int]:
@@ -40,7 +47,23 @@ def _next_of_band(
     return count, item
 
 
-@stage
+@subroutine
+def _answer(
+    crowd: Crowd, catalogue: Catalogue, persons: Persons, network: Network, row: int, floor: float, asked: Ragged,
+    scratch: Scratch,
+) -> None:  # fmt: skip
+    """Fills the person's values of `asked`. An unknown item scores below all others."""
+    for first in range(asked.spans[row, 0], asked.spans[row, 1], at.MOST_CANDIDATES):
+        count = min(asked.spans[row, 1] - first, at.MOST_CANDIDATES)
+        for c in range(count):
+            scratch.candidates[c] = max(asked.index[first + c], 0)
+        scoring.score_any(crowd, catalogue, persons, network, row, count, floor, scratch)
+        for c in range(count):
+            asked.value[first + c] = scratch.scores[c] if asked.index[first + c] >= 0 else floor - scoring.FAR
+            scratch.standings[c] = scratch.listed[scratch.item_slots[scratch.candidates[c]]]
+
+
+@subroutine
 def _clear(scratch: Scratch) -> None:
     for slot in range(1, scratch.counts[at.USERS]):
         scratch.user_slots[scratch.users[slot]] = 0
@@ -65,8 +88,8 @@ def serve(
         read_head(catalogue, persons.tastes, row, scratch)
         read_profile(catalogue, persons.tastes, row, scratch)
         peers.tie_by_items(crowd, persons, row, scratch)
-        for links, kind in ((persons.trusts, peers.TRUSTS), (persons.trusters, peers.FOLLOWS)):
-            peers.tie_by_links(crowd, links, row, kind, scratch)
+        peers.tie_by_links(crowd, persons.trusts, row, peers.TRUSTS, scratch)
+        peers.tie_by_links(crowd, persons.trusters, row, peers.FOLLOWS, scratch)
         peers.choose_peers(crowd, persons.codes[row], scratch)
         peers.form_queries(crowd, persons, row, scratch)
         peers.sum_over_peers(crowd, scratch)
@@ -79,28 +102,14 @@ def serve(
             scoring.place_arrivals(catalogue.new_every, persons, row, floor, scratch)
 
         if items.shape[1]:
-            for slot in range(1, scratch.counts[at.ITEMS]):
-                if scratch.listed[slot] and scratch.kept[slot] >= scores[row, 0]:
-                    item = scratch.items[slot]
-                    if allowed[item] and not holds(banned.spans, banned.index, row, item):
-                        offer(items, scores, row, item, scratch.kept[slot])
+            _offer_listed(allowed, banned, row, items, scores, scratch)
             for band in (scoring.NEAR, scoring.FAR):
-                onward = np.int64(0 if items[row, 0] < 0 else len(allowed))  # A full list needs no lower band.
+                onward = 0 if items[row, 0] < 0 else len(allowed)  # A full list needs no lower band.
                 while onward < len(allowed):
                     count, onward = _next_of_band(catalogue, allowed, banned, row, band, onward, scratch)
-                    describe(crowd, catalogue, persons, row, count, scratch)
-                    scoring.score_any(catalogue, network, count, floor, scratch)
+                    scoring.score_any(crowd, catalogue, persons, network, row, count, floor, scratch)
                     for c in range(count):
                         offer(items, scores, row, scratch.candidates[c], scratch.scores[c])
             finish(items, scores, row)
-
-        for first in range(asked.spans[row, 0], asked.spans[row, 1], at.MOST_CANDIDATES):
-            count = min(asked.spans[row, 1] - first, at.MOST_CANDIDATES)
-            for c in range(count):
-                scratch.candidates[c] = max(asked.index[first + c], 0)
-            describe(crowd, catalogue, persons, row, count, scratch)
-            scoring.score_any(catalogue, network, count, floor, scratch)
-            for c in range(count):
-                asked.value[first + c] = scratch.scores[c] if asked.index[first + c] >= 0 else floor - scoring.FAR
-            scratch.counts[at.STANDING] = scratch.listed[scratch.item_slots[scratch.candidates[0]]]
+        _answer(crowd, catalogue, persons, network, row, floor, asked, scratch)
         _clear(scratch)

@@ -4,12 +4,19 @@ import numpy as np
 
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Persons, Ragged, Scratch
-from kithrec.kernels.blend.tools import ONE, TINY, ZERO, lateness, product, size_of, slot_of
-from kithrec.kernels.jit import Array, helper, stage
-from kithrec.kernels.lanes import LANES, cell, larger, load, splat, store, total
+from kithrec.kernels.blend.tools import ONE, TINY, ZERO, lateness, prefetch_entries, size_of, slot_of
+from kithrec.kernels.jit import Array, helper, subroutine
+from kithrec.kernels.lanes import LANES, cell, larger, load, prefetch, product, splat, store, total
 from kithrec.kernels.sparse import lower_bound
 
 PRIOR_LIKES = np.float32(4)  # How many ordinary likes every profile and every context starts with.
+
+
+@helper
+def prefetch_item(catalogue: Catalogue, item: int) -> None:
+    prefetch(catalogue.places, item)
+    prefetch(catalogue.tallies, item)
+    prefetch_entries(catalogue.features, item)
 
 
 @helper
@@ -31,10 +38,10 @@ def match(features: Ragged, facts: Array, profile: Array, likes: float, item: in
     return lean * _inverse_length(features, facts, item) / (likes + ONE)
 
 
-@stage
+@subroutine
 def read_person(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, scratch: Scratch) -> None:
     """Gives the person's items the first slots, and fills `person`."""
-    own, person, first, used = persons.tastes, scratch.person, persons.tastes.spans[row, 0], np.int64(1)
+    own, person, first, used = persons.tastes, scratch.person, persons.tastes.spans[row, 0], 1
     likes = late_likes = fame = ZERO
     for seed in range(size_of(own.spans, row)):
         item, strength = own.index[first + seed], own.value[first + seed]
@@ -50,10 +57,10 @@ def read_person(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, 
     person[0, at.TRUSTED] = np.log1p(size_of(persons.trusters.spans, row))
 
 
-@stage
+@subroutine
 def read_head(catalogue: Catalogue, own: Ragged, row: int, scratch: Scratch) -> None:
     """Sums the rows of EASE for the person's items, and makes their first likes' vectors the columns of `anchors`."""
-    ease, vectors, scores, anchors = catalogue.ease, catalogue.vectors, scratch.head_scores, np.int64(0)
+    ease, vectors, scores, anchors = catalogue.ease, catalogue.vectors, scratch.head_scores, 0
     for place in range(0, len(ease.spans), 2):
         store(scores, place, 0, 0)
     for d in range(vectors.shape[1]):
@@ -72,9 +79,10 @@ def read_head(catalogue: Catalogue, own: Ragged, row: int, scratch: Scratch) -> 
             for d in range(vectors.shape[1]):
                 scratch.anchors[d, anchors] = vectors[place, d] * scale
             anchors += 1
+    scratch.counts[at.ANCHORS] = anchors
 
 
-@stage
+@subroutine
 def read_profile(catalogue: Catalogue, own: Ragged, row: int, scratch: Scratch) -> None:
     """Sums the features of the person's likes, each item scaled to unit length."""
     features, facts, profile, count = catalogue.features, catalogue.facts, scratch.profile, 0
@@ -96,10 +104,11 @@ def read_profile(catalogue: Catalogue, own: Ragged, row: int, scratch: Scratch) 
     scratch.counts[at.FEATURES] = count
 
 
-@stage
+@subroutine
 def _describe_taste(catalogue: Catalogue, count: int, scratch: Scratch) -> None:
     signals, queries, vectors, anchors = scratch.signals, scratch.queries, catalogue.vectors, scratch.anchors
     for c in range(count):
+        prefetch(vectors, catalogue.places[scratch.candidates[min(c + 2, count - 1)]])
         place = catalogue.places[scratch.candidates[c]]
         if place < 0:
             continue
@@ -109,33 +118,27 @@ def _describe_taste(catalogue: Catalogue, count: int, scratch: Scratch) -> None:
         unit = ONE / np.sqrt(product(vectors, place, vectors, place) + TINY)
         signals[c, at.ALS_COSINE] = product(queries, at.Q_ALL, vectors, place) * unit
         # Σ strength × cosine⁴ over the anchors, which is high for an item that is very like any one of them.
-        first = second = third = fourth = nearest = splat(0)
-        for d in range(vectors.shape[1]):
-            value = cell(vectors, place, d)
-            first, second = first + load(anchors, d, 0) * value, second + load(anchors, d, 8) * value
-            third, fourth = third + load(anchors, d, 16) * value, fourth + load(anchors, d, 24) * value
-        for products in (first, second, third, fourth):
-            cosines = larger(products * unit, splat(0))
+        nearest = splat(0)
+        for column in range(0, scratch.counts[at.ANCHORS], LANES):
+            first = second = third = fourth = splat(0)  # Four sums, so that no step waits for the one before.
+            for d in range(0, vectors.shape[1], 4):
+                first += load(anchors, d, column) * cell(vectors, place, d)
+                second += load(anchors, d + 1, column) * cell(vectors, place, d + 1)
+                third += load(anchors, d + 2, column) * cell(vectors, place, d + 2)
+                fourth += load(anchors, d + 3, column) * cell(vectors, place, d + 3)
+            cosines = larger((first + second + third + fourth) * unit, splat(0))
             nearest += cosines * cosines * cosines * cosines
         signals[c, at.NEAREST] = total(nearest)
 
 
-@helper
-def _context_lift(counts: Ragged, row: int, overall: float, context: int, share: float) -> float:
-    """The log of how many likes the row has in this context, over how many it would have if that did not matter."""
-    place = lower_bound(counts.index, counts.spans[row, 0], counts.spans[row, 1], context)
-    count = counts.value[place] if place < counts.spans[row, 1] and counts.index[place] == context else 0.0
-    return np.log((count + PRIOR_LIKES) / (overall * share + PRIOR_LIKES))
-
-
-@stage
-def _describe_content(catalogue: Catalogue, contexts: Array, row: int, count: int, scratch: Scratch) -> None:
+@subroutine
+def _describe_content(catalogue: Catalogue, count: int, scratch: Scratch) -> None:
     signals, profile, features, facts = scratch.signals, scratch.profile, catalogue.features, catalogue.facts
-    likes, late_likes, shares = scratch.person[0, at.LIKES], scratch.person[0, at.LATE_LIKES], catalogue.context_shares
+    likes, late_likes = scratch.person[0, at.LIKES], scratch.person[0, at.LATE_LIKES]
     thinning = np.log1p(likes / PRIOR_LIKES)
     for c in range(count):
         item = scratch.candidates[c]
-        unit, fans = _inverse_length(features, facts, item), max(catalogue.tallies[item, at.T_FANS], 0)
+        unit = _inverse_length(features, facts, item)
         signals[c, at.CONTENT_MATCH] = match(features, facts, profile, likes, item)
         for k in range(features.spans[item, 0], features.spans[item, 1]):
             feature = features.index[k]
@@ -144,21 +147,32 @@ def _describe_content(catalogue: Catalogue, contexts: Array, row: int, count: in
             signals[c, at.CONTENT_OF_LATE] += value * profile[feature, at.P_OF_LATE] / (late_likes + ONE)
             signals[c, at.CONTENT_LIFT] += value * value * (profile[feature, at.P_LIFT] - thinning)
             signals[c, at.FEATURE_TREND] += value * value * facts[feature, at.F_RISE]
-            for column in range(contexts.shape[1]):
-                context = contexts[row, column]
-                if 0 <= context < len(shares):
-                    overall = facts[feature, at.F_TOTAL]
-                    lift = _context_lift(catalogue.feature_contexts, feature, overall, context, shares[context])
-                    signals[c, at.CONTEXT_FEATURES] += value * value * lift
-        for column in range(contexts.shape[1]):
-            context = contexts[row, column]
-            if 0 <= context < len(shares):
-                signals[c, at.CONTEXT_ITEM] += _context_lift(
-                    catalogue.item_contexts, item, fans, context, shares[context]
-                )
 
 
-@stage
+@helper
+def _context_lift(counts: Ragged, row: int, context: int, expected: float) -> float:
+    """The log of how many likes the row has in this context, over those expected if it did not matter."""
+    place = lower_bound(counts.index, counts.spans[row, 0], counts.spans[row, 1], context)
+    count = counts.value[place] if place < counts.spans[row, 1] and counts.index[place] == context else 0.0
+    return np.log((count + PRIOR_LIKES) / (expected + PRIOR_LIKES))
+
+
+@subroutine
+def _describe_context(catalogue: Catalogue, context: int, count: int, scratch: Scratch) -> None:
+    """Adds the lifts of one context value: the item's own, and the mean over its features."""
+    signals, features, facts = scratch.signals, catalogue.features, catalogue.facts
+    share = catalogue.context_shares[context]
+    for c in range(count):
+        item = scratch.candidates[c]
+        unit, fans = _inverse_length(features, facts, item), max(catalogue.tallies[item, at.T_FANS], 0)
+        signals[c, at.CONTEXT_ITEM] += _context_lift(catalogue.item_contexts, item, context, fans * share)
+        for k in range(features.spans[item, 0], features.spans[item, 1]):
+            feature = features.index[k]
+            lift = _context_lift(catalogue.feature_contexts, feature, context, facts[feature, at.F_TOTAL] * share)
+            signals[c, at.CONTEXT_FEATURES] += (features.value[k] * facts[feature, at.F_WEIGHT] * unit) ** 2 * lift
+
+
+@subroutine
 def _describe_standing(tallies: Array, means: Array, now: float, count: int, scratch: Scratch) -> None:
     signals = scratch.signals
     for kind in range(len(at.TREND_RATES)):
@@ -176,7 +190,7 @@ def _describe_standing(tallies: Array, means: Array, now: float, count: int, scr
         signals[c, at.ITEM_AGE] = now - tallies[item, at.T_TIME] / people if people else 0
 
 
-@stage
+@subroutine
 def _describe_known(persons: Persons, row: int, count: int, scratch: Scratch) -> None:
     """Copies in what is already summed: the peers' signals, the person's, and their habits."""
     for c in range(count):
@@ -188,10 +202,15 @@ def _describe_known(persons: Persons, row: int, count: int, scratch: Scratch) ->
             store(scratch.signals, c, at.HABITS, load(persons.habits, persons.tastes.spans[row, 0] + slot - 1, 0))
 
 
-@stage
+@subroutine
 def describe(crowd: Crowd, catalogue: Catalogue, persons: Persons, row: int, count: int, scratch: Scratch) -> None:
     """Fills the first rows of `signals` for as many of `candidates`."""
+    for c in range(count):
+        prefetch_item(catalogue, scratch.candidates[c])
     _describe_known(persons, row, count, scratch)
     _describe_taste(catalogue, count, scratch)
-    _describe_content(catalogue, persons.contexts, row, count, scratch)
+    _describe_content(catalogue, count, scratch)
+    for column in range(persons.contexts.shape[1]):
+        if 0 <= persons.contexts[row, column] < len(catalogue.context_shares):
+            _describe_context(catalogue, persons.contexts[row, column], count, scratch)
     _describe_standing(catalogue.tallies, catalogue.means, crowd.now, count, scratch)

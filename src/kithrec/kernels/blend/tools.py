@@ -1,9 +1,10 @@
-"""Small pieces that the stages share."""
+"""Small pieces that the subroutines share."""
 
 import numpy as np
 
-from kithrec.kernels.jit import Array, helper, stage
-from kithrec.kernels.lanes import LANES, load, splat, total
+from kithrec.kernels.blend.layout import Ragged
+from kithrec.kernels.jit import Array, helper, subroutine
+from kithrec.kernels.lanes import prefetch
 
 ZERO, HALF, ONE, TINY = (np.float32(each) for each in (0, 0.5, 1, 1e-12))
 STEP_BITS = 18  # A step of the histogram is a 32nd of a doubling.
@@ -24,12 +25,10 @@ def size_of(spans: Array, row: int) -> int:
 
 
 @helper
-def product(left: Array, row: int, right: Array, other: int) -> float:
-    """Over the width of `right`."""
-    sums = splat(0)
-    for d in range(0, right.shape[1], LANES):
-        sums += load(left, row, d) * load(right, other, d)
-    return total(sums)
+def prefetch_entries(rows: Ragged, row: int) -> None:
+    """The first of them."""
+    prefetch(rows.index, rows.spans[row, 0])
+    prefetch(rows.value, rows.spans[row, 0])
 
 
 @helper
@@ -44,7 +43,7 @@ def _bits(key: float) -> int:
     return np.float32(key).view(np.int32)
 
 
-@stage
+@subroutine
 def select(keys: Array, count: int, quota: int, histogram: Array, out: Array) -> int:
     """Fills `out` with the places of about the `quota` largest positive keys among so many, and returns how many.
 

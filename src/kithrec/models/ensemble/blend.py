@@ -67,19 +67,22 @@ class Blend(Scorer):
             self.rater.check(data)
 
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:
-        asked = Rows(np.array([[0, 1]]), np.array([item], np.int32), {"value": np.empty(1, np.float32)})
-        network = self._network(request)
-        run_pass(self.signals, network, data, person, request.context[None], asked=asked)
-        scratch, witness = last_scratch(), Witness(self.signals, data, person, item, request)
-        parts = {source: float(part[0]) for source, part in network.parts(scratch.inputs[:1], data.timed).items()}
-        lift = float(scratch.signals[0, at.CONTENT_MATCH])
-        if scratch.counts[at.STANDING] == at.LIFTED:
-            reasons = [witness.newness(lift)]
-        else:
-            reasons = witness.reasons(parts if self.signals.tallies[item, at.T_PEOPLE] else {"content": lift})
-        rest = float(asked["value"][0]) - sum(reason.contribution for reason in reasons)
-        phrase = "what any item starts from" if scratch.counts[at.STANDING] else "it is not on your shortlist"
-        return [*reasons, Reason("baseline", rest, phrase)]
+        return self.explain_each(data, person, [item], request)[0]
+
+    def explain_each(self, data: Dataset, person: People, items: list[int], request: Request) -> list[list[Reason]]:
+        network, witness, explained = self._network(request), Witness(self.signals, data, person, request), []
+        for start in range(0, len(items), at.MOST_CANDIDATES):
+            some = items[start : start + at.MOST_CANDIDATES]
+            scores = np.empty(len(some), np.float32)
+            asked = Rows(np.array([[0, len(some)]]), np.array(some, np.int32), {"value": scores})
+            run_pass(self.signals, network, data, person, request.context[None], asked=asked)
+            scratch = last_scratch()
+            by_source = network.parts(scratch.inputs[: len(some)], data.timed)
+            for c, item in enumerate(some):
+                parts = {source: float(part[c]) for source, part in by_source.items()}
+                match = float(scratch.signals[c, at.CONTENT_MATCH])
+                explained.append(witness.reasons(item, float(scores[c]), parts, match, scratch.standings[c]))
+        return explained
 
     def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
         signals = self.signals

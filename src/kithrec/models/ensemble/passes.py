@@ -94,5 +94,6 @@ def _allocate(users: int, items: int, longest: int, features: int, head: int, ra
         best=aligned_zeros(1, at.SIGNALS),
         inputs=aligned_zeros(at.MOST_CANDIDATES, 2 * at.SIGNALS),
         scores=np.zeros(at.MOST_CANDIDATES, np.float32),
-        counts=np.zeros(at.STANDING + 1, np.int64),
+        standings=np.zeros(at.MOST_CANDIDATES, np.int8),
+        counts=np.zeros(at.CANDIDATES + 1, np.int64),
     )

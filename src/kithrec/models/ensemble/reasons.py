@@ -1,5 +1,7 @@
 """The evidence and the words for each part of a score."""
 
+from functools import cached_property
+
 import numpy as np
 
 from kithrec.data.dataset import Dataset
@@ -23,87 +25,102 @@ PHRASES = {
     "attributes": ("people with your attributes like it", "people with your attributes seldom choose it"),
     "context": ("it suits the situation", "it does not suit the situation"),
     "popularity": ("it is widely liked", "it is less widely liked"),
-    "trend": ("it is trending", "it is not trending"),
+    "trend": ("it is popular lately", "it is less popular lately"),
 }
 
 
 class Witness:
-    """Finds what speaks for one item in one person's list."""
+    """Finds what speaks for items in one person's list."""
 
-    def __init__(self, sources: Sources, data: Dataset, person: People, item: int, request: Request) -> None:
-        self.sources, self.data, self.person, self.item, self.request = sources, data, person, item, request
+    def __init__(self, sources: Sources, data: Dataset, person: People, request: Request) -> None:
+        self.sources, self.data, self.person, self.request = sources, data, person, request
         tastes = sources.recipe.streams.tastes(data, person.history)
-        self.likes = tastes.filter((tastes["strength"] > 0) & (tastes.index != item))
-        self.dislikes = tastes.filter(tastes["strength"] < 0)
+        self.likes, self.dislikes = tastes.filter(tastes["strength"] > 0), tastes.filter(tastes["strength"] < 0)
+        self.liked_features, self.trusts = data.items.features.select(self.likes.index).packed(), person.trusts.packed()
 
-    def reasons(self, parts: dict[str, float]) -> list[Reason]:
-        if parts.get("friends") and self._would_expose_friends():
-            parts = parts | {"taste": parts["taste"] + parts["friends"], "friends": 0}
-        return [self._reason(source, part) for source, part in parts.items() if part]
+    def reasons(self, item: int, score: float, parts: dict[str, float], match: float, standing: int) -> list[Reason]:
+        """They add up to the score. A new item's `match` with the person's likes stands in for the `parts`."""
+        if standing == at.LIFTED:
+            reasons = [Reason("content", match, "it is new, and you like {features}", features=self._features(item))]
+        else:
+            if not self.sources.tallies[item, at.T_PEOPLE]:
+                parts = {"content": match}
+            elif self._circle_is_exposed and not self._friends(item):
+                parts = parts | {"taste": parts["taste"] + parts["friends"], "friends": 0}
+            reasons = [self._reason(item, source, part) for source, part in parts.items() if part]
+        phrase = "what any item starts from" if standing else "it is not on your shortlist"
+        return [*reasons, Reason("baseline", score - sum(reason.contribution for reason in reasons), phrase)]
 
-    def newness(self, contribution: float) -> Reason:
-        return Reason("content", contribution, "it is new, and you like {features}", features=self._features())
-
-    def _reason(self, source: str, contribution: float) -> Reason:
-        plain = Reason(source, contribution, PHRASES[source][contribution < 0])
-        if source == "dislikes" and contribution < 0 and (items := self._related(self.dislikes)):
-            return Reason(source, contribution, "it is like {items}, which you disliked", items)
-        if contribution < 0:
-            return plain
-        if source == "taste" and (items := self._related(self.likes)):
+    def _reason(self, item: int, source: str, part: float) -> Reason:
+        if source == "dislikes" and part < 0 and (items := self._related(item, self.dislikes)):
+            return Reason(source, part, "it is like {items}, which you disliked", items)
+        if part < 0:
+            return Reason(source, part, PHRASES[source][1])
+        if source == "taste" and (items := self._related(item, self.likes)):
             whence = "" if "title" in self.data.items.texts else " from your history"  # A bare id rings no bell.
-            return Reason(source, contribution, "it goes with {items}" + whence, items)
-        if source == "friends" and (friends := self._friends()):
+            return Reason(source, part, "it goes with {items}" + whence, items)
+        if source == "friends" and (friends := self._friends(item)):
             did = "showed interest in" if self.request.cite_actions and self.data.actions else "liked"
-            return Reason(source, contribution, f"{{users}}, whom you trust, {did} it", users=friends)
-        if source == "content" and (features := self._features()):
-            return Reason(source, contribution, "you like {features}", features=features)
-        if source == "popularity" and self.sources.tallies[self.item, at.T_FANS] < self.sources.means[at.T_FANS] * 5:
-            plain.phrase = "it is a little-known find"
-        return plain
+            return Reason(source, part, f"{{users}}, whom you trust, {did} it", users=friends)
+        if source == "content" and (features := self._features(item)):
+            return Reason(source, part, "you like {features}", features=features)
+        if source == "popularity" and self.sources.tallies[item, at.T_FANS] < self.sources.means[at.T_FANS] * 5:
+            return Reason(source, part, "it is a little-known find")
+        return Reason(source, part, PHRASES[source][0])
 
-    def _would_expose_friends(self) -> bool:
+    @cached_property
+    def _circle_is_exposed(self) -> bool:
         """Whether a word about "your circle" would point at what one or two people viewed or bought."""
-        trusted, followers = (links.packed().index for links in (self.person.trusts, self.person.trusters))
-        theirs = self.data.history.select(trusted if len(trusted) else followers)
-        if self.request.cite_actions or np.count_nonzero(theirs.sizes) >= SMALLEST_CIRCLE or self._friends():
+        circle = self.trusts if len(self.trusts.index) else self.person.trusters.packed()
+        theirs = self.data.history.select(circle.index)
+        if self.request.cite_actions or not 0 < np.count_nonzero(theirs.sizes) < SMALLEST_CIRCLE:
             return False
         return "rating" not in theirs or bool(np.isnan(theirs["rating"][theirs.positions()]).any())
 
-    def _related(self, tastes: Rows) -> list[int]:
-        """Those of the person's items that share the most fans with this one, for their size."""
+    def _related(self, item: int, tastes: Rows) -> list[int]:
+        """Those of the person's other items that share the most fans with this one, for their size."""
         sources, raters, own = self.sources, self.data.raters, tastes.index
-        users = np.unique(raters.index[raters.span(self.item)][-MOST_RATERS:])
+        users = np.unique(raters.index[raters.span(item)][-MOST_RATERS:])
         theirs = sources.tastes.only("strength").select(users[users != self.person.codes[0]])
         theirs.spans[:, 1] = np.minimum(theirs.spans[:, 1], theirs.spans[:, 0] + at.MOST_PEER_ITEMS)
         theirs = theirs.packed()
-        shared = np.isin(theirs.index, own, kind="table") & (theirs["strength"] > 0)
-        counts = np.bincount(np.searchsorted(own, theirs.index[shared]), minlength=len(own))
+        counts = _totals(own, theirs.index, theirs["strength"] > 0) * (own != item)
         return _strongest(own, counts * np.abs(tastes["strength"]) / np.sqrt(sources.tallies[own, at.T_PEOPLE] + 3))
 
-    def _friends(self) -> list[int]:
+    def _friends(self, item: int) -> list[int]:
         """Trusted users who rated it well. What they merely viewed or bought is their own business."""
-        links, raters = self.person.trusts.packed(), self.data.raters.select(np.array([self.item]))
-        places = raters.positions()
-        places = places[np.isin(raters.index[places], links.index)]
+        links, raters, span = self.trusts, self.data.raters, self.data.raters.span(item)
+        places = span.start + _find(links.index, raters.index[span])[0]
+        if not len(places):
+            return []
         rows = Rows(places[:, None] + np.arange(2), raters.index, raters.columns).packed()
         worth = self.sources.recipe.streams.worth(self.data, rows)
         if "rating" in rows:
             worth = worth * (np.isnan(rows["rating"]) | self.data.is_liked(rows) | (worth < 0))
         if not self.request.cite_actions:
             worth = worth * np.isfinite(rows.columns.get("rating", np.nan))
-        warmth = np.bincount(np.searchsorted(links.index, rows.index), worth, len(links.index))
-        return _strongest(links.index, warmth * links["weight"])
+        return _strongest(links.index, _totals(links.index, rows.index, worth) * links["weight"])
 
-    def _features(self) -> list[int]:
-        """Those of the item's features that the person's likes have more of than everybody's."""
-        features, facts = self.data.items.features, self.sources.shelves.facts
-        own, theirs = features.select(np.array([self.item])).packed(), features.select(self.likes.index).packed()
-        shared = np.isin(theirs.index, own.index) & (theirs["value"] > 0)
-        strengths = self.likes["strength"][theirs.owners()[shared]]
-        had = np.bincount(np.searchsorted(own.index, theirs.index[shared]), strengths, len(own.index))
-        usual = facts[own.index, at.F_TOTAL] / self.sources.shelves.likes
-        return _strongest(own.index, (own["value"] > 0) * (had - usual * self.likes["strength"].sum()))
+    def _features(self, item: int) -> list[int]:
+        """Those of the item's features that the person's other likes have more of than everybody's."""
+        features, shelves, theirs = self.data.items.features, self.sources.shelves, self.liked_features
+        own, strengths = features.index[features.span(item)], self.likes["strength"] * (self.likes.index != item)
+        had = _totals(own, theirs.index, strengths[theirs.owners()] * (theirs["value"] > 0))
+        usual = shelves.facts[own, at.F_TOTAL] / shelves.likes
+        return _strongest(own, (features["value"][features.span(item)] > 0) * (had - usual * strengths.sum()))
+
+
+def _find(codes: Array, keys: Array) -> tuple[Array, Array]:
+    """The places of the keys that are among the sorted codes, and where among them each is."""
+    places = np.searchsorted(codes, keys)
+    found = np.flatnonzero(np.append(codes, -1)[places] == keys)
+    return found, places[found]
+
+
+def _totals(codes: Array, keys: Array, values: Array) -> Array:
+    """For each of the sorted codes, the sum of the values with that key."""
+    found, places = _find(codes, keys)
+    return np.bincount(places, values[found], len(codes))
 
 
 def _strongest(codes: Array, weights: Array) -> list[int]:
