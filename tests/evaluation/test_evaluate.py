@@ -126,7 +126,7 @@ def test_differences_are_paired(result, community):
     assert gap["low"] < gap["difference"] < gap["high"] < 0 and gap["verdict"] == "better"
     assert gap["difference"] == pytest.approx(row(result, "rste")["rmse"] - row(result, "bias")["rmse"])
     twins = kr.evaluate(community.ratings, {"a": "als", "b": "als"}, ablate="none").differences
-    assert twins.filter(model="a", against="b").select("low", "high", "verdict").row(0) == (0, 0, "cannot tell")
+    assert twins.filter(model="a", against="b").select("low", "high", "verdict").row(0) == (0, 0, "same")
 
 
 def test_a_few_users_prove_nothing(halves):
@@ -139,7 +139,7 @@ def test_an_unused_input_goes_on_to_the_next_model(result):
     found = verdicts(result, "rmse")
     assert found["pmf", "trust"] == "not used" != found["rste", "trust"]
     assert ("als", "trust") not in verdicts(result, "ndcg")
-    assert "`pmf`" in result.findings[2] and "the trust graph went unused" in result.findings[2]
+    assert "`pmf`" in result.findings[2] and "the trust graph and the times went unused" in result.findings[2]
 
 
 @pytest.mark.parametrize(("homophily", "split", "verdict"), [(0.9, "new-users", "helps"), (0, "random", "hurts")])
@@ -147,7 +147,7 @@ def test_the_ablation_tells_a_real_graph_from_noise(homophily, split, verdict):
     made = kr.community(400, 120, 12_000, 3000, homophily=homophily)
     result = kr.evaluate(kr.Dataset.read(made.ratings.drop("time"), trust=made.trust), "trust", split=split)
     assert verdicts(result, "rmse") == {("trust", "trust"): verdict}
-    assert f"the trust graph {verdict.removesuffix('s')}" in result.findings[-1]
+    assert f" without) {verdict.removesuffix('s')}" in result.findings[-1].partition("the trust graph")[2]
 
 
 def test_a_change_no_larger_than_a_seeds_is_no_effect(community):

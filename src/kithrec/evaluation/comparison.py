@@ -199,7 +199,7 @@ def _setup(data: Dataset, split: Split, exams: Sequence[Exam], seed: int) -> dic
 
 
 def _cautions(exams: Sequence[Exam], split: str) -> list[str]:
-    notes = []
+    notes, mostly_new = [], False
     for kind, tables in (("likes", [exam.likes for exam in exams]), ("ratings", [exam.ratings for exam in exams])):
         rows = pl.concat(table.select("user", "history", "new", "item_code") for table in tables)
         users, items = (rows["history"] == 0).sum(), rows["new"].sum()
@@ -208,8 +208,9 @@ def _cautions(exams: Sequence[Exam], split: str) -> list[str]:
             note = f"Of the {rows.height:,} held-out {kind}, new users gave {users:,} and new items got {items:,}."
             beyond = f", even the {unlisted:,} of items that no model knew of or could list" if unlisted else ""
             notes.append(f"{note} They all count{beyond}.")
-        if users > rows.height / 2 and split != "new-users" and not any("newcomers" in note for note in notes):
-            notes.append("So this mostly tests newcomers. For the others, see the slices or try leave-last-out.")
+        mostly_new |= users > rows.height / 2
         if 0 < (count := rows["user"].n_unique()) < FEWEST_USERS:
             notes.append(f"The held-out {kind} come from too few users ({count}) to tell models apart.")
+    if mostly_new and split != "new-users":
+        notes.append("This split mostly tests newcomers. For the others, see the slices or try leave-last-out.")
     return notes

@@ -14,6 +14,7 @@ from kithrec.data.metrics import METRICS
 from kithrec.evaluation import charts
 from kithrec.evaluation.ablation import INPUTS, UNUSED
 from kithrec.evaluation.result import BASELINES, NOUNS, Evaluation
+from kithrec.evaluation.scores import SAME
 from kithrec.files import replacing
 from kithrec.version import __version__
 
@@ -197,7 +198,7 @@ def _gap(row: dict[str, Any] | None) -> Markup:
     if row is None:
         return tag("td", "–")
     verdict = tag("span", row["verdict"], kind=f"verdict {row['verdict']}")
-    if row["low"] is None:
+    if row["low"] is None or row["verdict"] == SAME:
         return tag("td", verdict)
     interval = tag("div", f"{row['low']:+.4f} to {row['high']:+.4f}", kind="aside")
     return tag("td", verdict, f" {row['difference']:+.4f}", interval)

@@ -8,7 +8,7 @@ import polars as pl
 
 from kithrec.data.metrics import METRICS
 from kithrec.evaluation.ablation import EFFECTS, INPUTS, NEEDED, UNUSED
-from kithrec.evaluation.scores import UNSURE
+from kithrec.evaluation.scores import SAME, UNSURE
 from kithrec.models.base import Model
 from kithrec.models.provenance import Report
 
@@ -18,6 +18,7 @@ WORTH = {
     "helps": "helped",
     "hurts": "hurt",
     UNSURE: "made no clear difference",
+    SAME: "made no difference",
     NEEDED: "could not be left out",
     UNUSED: "went unused",
 }
@@ -89,22 +90,24 @@ class Evaluation:
             "It is the baseline." if best == baseline else f"The baseline, `{baseline}`, has {figures[baseline]:.4f}."
         )
         rivals = self.differences.filter(model=best, metric=metric)
-        twins, close = rivals.filter(low=0, high=0), rivals.filter((pl.col("low") != 0) | (pl.col("high") != 0))
-        if twins.height:
-            text += f" `{'` and `'.join(twins['against'])}` did exactly as well."
-        if unsure := close.filter(verdict=UNSURE)["against"].to_list():
-            return f"{text} This test cannot tell `{best}` from `{'` or `'.join(unsure)}`."
-        rest = " over the rest" if twins.height else ""
-        return f"{text} The lead of `{best}`{rest} is unlikely to be chance." if close.height else text
+        same, close = (rivals.filter(verdict=verdict)["against"].to_list() for verdict in (SAME, UNSURE))
+        if same:
+            text += f" `{best}` ties with `{'` and `'.join(same)}`."
+        if close:
+            return f"{text} This test cannot tell `{best}` from `{'` or `'.join(close)}`."
+        return text if same else f"{text} The lead of `{best}` is unlikely to be chance."
 
     def _worth(self, rows: pl.DataFrame) -> str:
         """Of one model's inputs, by one metric."""
         model, metric, figure = rows.select("model", "metric", "with").row(0)
         if (rows["verdict"] == UNUSED).all():
             return f"Not used by `{model}`: {', '.join(INPUTS[name] for name in rows['input'])}."
-        findings = [
-            f"{INPUTS[name]} {WORTH[verdict]}" + (f" ({without:.4f} without)" if verdict in EFFECTS else "")
-            for name, verdict, without in rows.select("input", "verdict", "without").iter_rows()
-        ]
+        findings = []
+        for verdict, words in WORTH.items():
+            named = [
+                INPUTS[name] + (f" ({without:.4f} without)" if verdict in EFFECTS else "")
+                for name, without in rows.filter(verdict=verdict).select("input", "without").iter_rows()
+            ]
+            findings += [f"{' and '.join(named)} {words}"] if named else []
         subject = f"the {NOUNS[METRICS[metric].of]} of `{model}` ({self.label(metric)} {figure:.4f})"
         return f"For {subject}, {'; '.join(findings)}."

@@ -20,7 +20,7 @@ from kithrec.progress import track
 Job: TypeAlias = tuple[Model[Any], str | None]  # A model, and perhaps an input that it must do without.
 
 FEWEST_USERS = 20  # With fewer, a bootstrap interval is too narrow to be believed.
-UNSURE = "cannot tell"
+UNSURE, SAME = "cannot tell", "same"
 BANDS = {"history": (1, 5, 20, 100), "friends": (1, 5, 20)}  # Where each band after "0" starts.
 GAP = {"difference": pl.Float64, "low": pl.Float64, "high": pl.Float64, "verdict": pl.String}
 
@@ -64,7 +64,7 @@ class Scores:
         gaps = self._resampled(ours, metric) - other._resampled(theirs, metric)
         low, high = (np.quantile(gaps, [0.025, 0.975]) + np.array([-slack, slack])).tolist()
         sure = (low > 0 or high < 0) and ours["user"].n_unique() >= FEWEST_USERS
-        verdict = words[low * METRICS[metric].sign < 0] if sure else UNSURE
+        verdict = words[low * METRICS[metric].sign < 0] if sure else SAME if low == high == 0 else UNSURE
         difference = _mean(ours, metric) - _mean(theirs, metric)
         return {"difference": difference, "low": low, "high": high, "verdict": verdict}
 
@@ -87,7 +87,7 @@ class Scores:
     @cached_property
     def _pooled(self) -> dict[tuple[str, str], pl.DataFrame]:
         """By kind and by the items counted, in the order of users, which is then the same for every model."""
-        pooled = {}
+        pooled: dict[tuple[str, str], pl.DataFrame] = {}
         for kind in {kind for fold in self.folds for kind in fold.tables}:
             tables = [fold.tables[kind] for fold in self.folds if kind in fold.tables]
             shared = set.intersection(*(set(table.columns) for table in tables))

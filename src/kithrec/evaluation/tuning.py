@@ -18,7 +18,7 @@ from kithrec.errors import InputError, import_extra, require
 from kithrec.evaluation.comparison import ModelLike, as_dataset, as_model, compare, exams_for, given_settings
 from kithrec.evaluation.exam import Exam, Rules
 from kithrec.evaluation.result import Evaluation
-from kithrec.evaluation.scores import UNSURE, score, score_each
+from kithrec.evaluation.scores import SAME, UNSURE, score, score_each
 from kithrec.models.base import Model
 from kithrec.models.registry import DEFAULT
 from kithrec.models.settings import Between
@@ -189,5 +189,5 @@ def _verdict(evaluation: Evaluation, tuned: str, untuned: str) -> str:
     verdict = evaluation.differences.filter(model=tuned, against=untuned, metric=metric)["verdict"].item()
     return (
         f"On the test, {evaluation.label(metric)} is {figures[tuned]:.4f} tuned and {figures[untuned]:.4f} untuned: "
-        + ("too close to tell." if verdict == UNSURE else f"the tuned model is {verdict}.")
+        + ("too close to tell." if verdict in (UNSURE, SAME) else f"the tuned model is {verdict}.")
     )
