@@ -7,6 +7,7 @@ const BASES = {
   population: "Nothing personal is known, so this is the list for everybody.",
 };
 const byId = (id) => document.getElementById(id);
+const nameOf = ({ item, title }) => (title && title !== item ? title : `Item ${item}`);
 const ratings = new Map();
 let model;
 let key = "";
@@ -46,7 +47,7 @@ function drawList(list, basis, items) {
         "li",
         {},
         html("span", { class: "rank" }, rank),
-        html("div", { class: "name" }, html("strong", {}, title ?? `Item ${item}`), note(reason)),
+        html("div", { class: "name" }, html("strong", {}, nameOf({ item, title })), note(reason)),
         prediction === undefined ? "" : html("span", { class: "rating", title: "Predicted rating" }, `★ ${prediction.toFixed(1)}`),
       ),
     ),
@@ -78,15 +79,18 @@ const showOwnList = latest(async () => {
   return () => drawList(byId("own-list"), byId("own-basis"), items);
 });
 
-// The choices for one item: the ends of the scale and steps between them or, without ratings, just "like".
+// The choices for one item: whole numbers on a short scale, five steps on another or, without ratings, just "like".
 function levels() {
   if (!model.scale) return [null];
   const [low, high] = model.scale;
-  const steps = high - low <= 4 && Number.isInteger(high - low) ? high - low : 4;
+  const [first, last] = [Math.ceil(low), Math.floor(high)];
+  if (last - first >= 2 && last - first <= 5) return Array.from({ length: last - first + 1 }, (_, step) => first + step);
+  const steps = high - low <= 1 && Number.isInteger(high - low) ? high - low : 4;
   return Array.from({ length: steps + 1 }, (_, step) => (step === steps ? high : low + (step * (high - low)) / steps));
 }
 
-function choice({ item, title }) {
+function choice(found) {
+  const [item, title] = [found.item, nameOf(found)];
   const buttons = levels().map((level) => {
     const chosen = () => ratings.has(item) && ratings.get(item) === level;
     const button = html("button", { "aria-pressed": chosen() }, level === null ? "Like" : +level.toFixed(1));
