@@ -4,14 +4,15 @@ from pathlib import Path
 
 import pytest
 
+from kithrec.cli import app
 from kithrec.models.registry import MODELS, model_class
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def examples(page, languages="python|console"):
+    return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
@@ -24,6 +25,13 @@ def test_examples_run(page, command):
         else:
             for line in re.findall(r"^\$ kithrec (.*)", text.replace("\\\n", " "), re.MULTILINE):
                 command(*shlex.split(line, comments=True))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_on_files_that_are_not_here_parse(page):
+    for _, text in examples(page, "sh"):
+        for line in re.findall(r"^kithrec (.*)", text.replace("\\\n", " "), re.MULTILINE):
+            app.parse_args(shlex.split(line, comments=True), exit_on_error=False, print_error=False)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,7 +21,7 @@ _GROUP = Group(
     help="These speak of the main table; --encoding, --decimal and --dates, of all. Put trust:, items: or users: "
     "before a value to speak of that table, as in --sheet items:Films.",
 )
-PerTable = Annotated[tuple[str, ...], Parameter(negative=(), allow_leading_hyphen=True, n_tokens=1)]
+PerTable = Annotated[tuple[str, ...], Parameter(allow_leading_hyphen=True, n_tokens=1)]
 
 
 @Parameter(name="*", group=_GROUP, show_default=False)
@@ -29,32 +29,19 @@ PerTable = Annotated[tuple[str, ...], Parameter(negative=(), allow_leading_hyphe
 class Reading:
     """How to read the tables.
 
-    Parameters
-    ----------
-    columns
-        Names in order (user,item,_,rating), or roles by name or position (user=customer,rating=4).
-    kinds
-        COLUMN=KIND,... with flag, number, category, list, text, show or ignore.
-    encoding
-        The encoding of text files, if it is not UTF-8: cp1252, latin-1, utf-16 and so on.
-    sheet
-        The sheet of a workbook, by name or position.
-    query
-        The SQL query, when the table is an SQLite file or a postgresql:// address.
-    wide
-        The ratings are a matrix, with users down and items across.
-    zero_unrated
-        A rating of 0 means "not rated".
-    skip_incomplete
-        Leave out rows that lack an id or a rating, in any table, instead of stopping.
-    header
-        yes or no: whether a row names the columns, where the file cannot settle it.
-    separator
-        One of , ; | :: tab space.
-    decimal
-        The decimal mark: . or ,
-    dates
-        dmy, mdy or ymd; or unix, so that no number is taken for a spreadsheet date.
+    Args:
+        columns: Names in order (user,item,_,rating), or roles by name or position (user=customer,rating=4).
+        kinds: COLUMN=KIND,... with flag, number, category, list, text, show or ignore.
+        encoding: The encoding of text files, if it is not UTF-8: cp1252, latin-1, utf-16 and so on.
+        sheet: The sheet of a workbook, by name or position.
+        query: The SQL query, when the table is an SQLite file or a postgresql:// address.
+        wide: The ratings are a matrix, with users down and items across.
+        zero_unrated: A rating of 0 means "not rated".
+        skip_incomplete: Leave out rows that lack an id or a rating, in any table, instead of stopping.
+        header: yes or no: whether a row names the columns, where the file cannot settle it.
+        separator: One of , ; | :: tab space.
+        decimal: The decimal mark: . or ,
+        dates: dmy, mdy or ymd; or unix, so that no number is taken for a spreadsheet date.
     """
 
     columns: PerTable = ()
@@ -62,9 +49,9 @@ class Reading:
     encoding: PerTable = ()
     sheet: PerTable = ()
     query: PerTable = ()
-    wide: Annotated[bool | None, Parameter(negative=())] = None
-    zero_unrated: Annotated[bool | None, Parameter(negative=())] = None
-    skip_incomplete: Annotated[bool | None, Parameter(negative=())] = None
+    wide: bool = False
+    zero_unrated: bool = False
+    skip_incomplete: bool = False
     header: PerTable = ()
     separator: PerTable = ()
     decimal: PerTable = ()
