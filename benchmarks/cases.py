@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import kithrec as kr
 from kithrec.data import public
 
+ROLES = ("user", "item", "rating", "action", "count", "time")
 # Each case's data set, what is held out, and the lowest rating that a list is credited for (0 for any row).
 RECIPES = {
     "filmtrust": ("filmtrust", "fifth", None),
@@ -23,6 +25,9 @@ RECIPES = {
     "ciao-top": ("ciao", "fifth", 4),
     "ciao-top-future": ("ciao", "future", 4),
     "epinions-top": ("epinions", "fifth", 4),
+    "ml-latest-small-top": ("ml-latest-small", "fifth", 4),
+    "ml1m-top": ("ml-1m", "fifth", 4),
+    "filmtrust-top": ("filmtrust", "fifth", 3),
 }
 
 
@@ -37,6 +42,16 @@ class Case:
     def read(cls, folder: Path) -> "Case":
         tables = {path.stem: pl.read_csv(path, infer_schema_length=None) for path in folder.glob("*.csv")}
         return cls(folder.name, tables.pop("train"), tables.pop("test"), tables)
+
+    def dataset(self) -> kr.Dataset:
+        """The training rows with every input. Columns without a role are context."""
+        context = [name for name in self.train.columns if name not in ROLES]
+        return kr.Dataset.read(self.train, context=context, **self.sides)
+
+    def likes(self) -> pl.DataFrame:
+        """The pairs that a list is credited for."""
+        test = self.test.filter(pl.col("rating") >= 4) if "rating" in self.test else self.test
+        return test.select(pl.col("user", "item").cast(pl.String))
 
 
 def cut(tables: dict[str, pl.DataFrame], how: str, liked: float | None) -> dict[str, pl.DataFrame]:
@@ -68,7 +83,7 @@ if __name__ == "__main__":
     parser.add_argument("--from", dest="copies", type=Path, help="a folder with a folder for each data set")
     arguments = parser.parse_args()
     for case, (source, *split) in RECIPES.items():
-        published = public.load(source, arguments.copies and arguments.copies / source)
+        published = public.load(source, arguments.copies)
         typed = {
             name: pl.read_csv(table.write_csv().encode(), infer_schema_length=None) for name, table in published.items()
         }

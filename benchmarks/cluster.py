@@ -1,20 +1,18 @@
-"""ALS through Ray against Spark MLlib's, on generated data and the same cores. It needs Linux, Java and pyspark.
-
-    python benchmarks/cluster.py [INTERACTIONS]
+"""ALS through Ray against Spark MLlib's, on generated data and the same cores. It needs Linux and Java.
 
 Each engine is started and warmed on a small table first. A fit is timed from a Parquet file to the factors.
-Install OpenBLAS (libblas.so.3 and liblapack.so.3), or Spark falls back on slower Java code.
 """
 
 import os
-import sys
 import time
 from contextlib import ExitStack
+from ctypes.util import find_library
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+from harness import TOP, Bench, Table, duration, ndcg
 
 import kithrec as kr
 from kithrec.distributed.connection import private_cluster
@@ -30,25 +28,21 @@ def generated(count: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     """This many distinct pairs with whole-number ids, as Spark needs, and others for the test."""
     rows = kr.community(users=count // 50, items=count // 500, ratings=count * 3 // 2, links=0).ratings
     rows = rows.select(pl.col("user", "item").rank("dense").cast(pl.Int32) - 1).sample(fraction=1, shuffle=True, seed=0)
-    assert rows.height > count, "ask for at least 500,000 interactions"
     return rows.head(count), rows.slice(count)
 
 
-def ndcg(train: pl.DataFrame, test: pl.DataFrame, users: pl.DataFrame, items: pl.DataFrame) -> float:
+def judged(train: pl.DataFrame, test: pl.DataFrame, users: pl.DataFrame, items: pl.DataFrame) -> float:
     """nDCG@10 over the whole catalogue less what was seen. `users` and `items` have an `id` and its `features`."""
     users = users.filter(pl.col("id").is_in(test["user"].implode())).sort("id").sample(JUDGED, seed=0).sort("id")
     items = items.sort("id")
     scores = np.stack(users["features"].to_numpy()) @ np.stack(items["features"].to_numpy()).T
 
-    def cells(rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        rows = rows.filter(pl.col("user").is_in(users["id"].implode()), pl.col("item").is_in(items["id"].implode()))
-        return np.searchsorted(users["id"], rows["user"]), np.searchsorted(items["id"], rows["item"])
-
-    liked, gains = np.zeros(scores.shape, bool), 1 / np.log2(np.arange(2, 12))
-    scores[cells(train)], liked[cells(test)] = -np.inf, True
-    best = np.array([np.argsort(-row)[:10] for row in scores])
-    ideal = np.cumsum(gains)[np.clip(liked.sum(axis=1), 1, 10) - 1]
-    return float(np.mean(np.take_along_axis(liked, best, 1) @ gains / ideal))
+    seen = train.filter(pl.col("user").is_in(users["id"].implode()))
+    scores[np.searchsorted(users["id"], seen["user"]), np.searchsorted(items["id"], seen["item"])] = -np.inf
+    best = np.concatenate([np.argsort(-row)[:TOP] for row in scores])
+    person, place = np.divmod(np.arange(len(best)), TOP)
+    lists = pl.DataFrame({"user": users["id"][person], "rank": place + 1, "item": items["id"][best]})
+    return ndcg(lists, test.join(lists, on="user", how="semi"))
 
 
 def loopback_bytes() -> int:
@@ -92,35 +86,29 @@ def spark(small: Path, path: Path) -> tuple[float, float, list[pl.DataFrame]]:
     return start - began, seconds, factors
 
 
-def main(folder: Path, count: int) -> None:
-    train, test = generated(count)
-    train.write_parquet(path := folder / "train.parquet", row_group_size=250_000)
-    train.head(50_000).write_parquet(small := folder / "small.parquet")
-    users, items = train["user"].n_unique(), train["item"].n_unique()
-    print(f"{train.height:,} interactions, {users:,} users, {items:,} items, {CORES} cores")
+def table(bench: Bench) -> Table:
+    """It also prints where a fit's work and traffic lie, which the estimates in docs/cluster.md scale up."""
+    assert bench.quick or find_library("blas"), "install OpenBLAS, or Spark falls back on slower Java code"
+    train, test = generated(500_000 if bench.quick else 10_000_000)
+    print(f"{train.height:,} interactions, {train['user'].n_unique():,} users, {train['item'].n_unique():,} items")
 
-    def report(name: str, started: float, seconds: float, factors: list[pl.DataFrame]) -> None:
-        print(f"{name:20} start {started:5.1f} s   fit {seconds:6.1f} s   nDCG@10 {ndcg(train, test, *factors):.4f}")
+    def row(name: str, started: float, seconds: float, factors: list[pl.DataFrame]) -> list[str]:
+        return [name, duration(started), duration(seconds), f"{judged(train, test, *factors):.4f}"]
 
-    costs = {}
-    for name in ("one machine", "Ray, two nodes"):
-        with ExitStack() as stack:
-            start = time.perf_counter()
-            if name != "one machine":
-                address = stack.enter_context(private_cluster([CORES // 2, CORES - CORES // 2]))
-                stack.enter_context(kr.cluster(address))
-            ours(small, SWEEPS)
-            started = time.perf_counter() - start
-            (once, factors), (thrice, _) = ours(path, SWEEPS), ours(path, 3 * SWEEPS)
-        report(name, started, once[0], factors)
-        costs[name] = sweep = (thrice - once) / (2 * SWEEPS)
-        print(f"  a sweep: {sweep[0]:.3f} s, {sweep[1]:.3f} CPU s in this process, {sweep[2] / 1e6:.1f} MB on loopback")
-        rest = once - SWEEPS * sweep
-        print(f"  the rest: {rest[0]:.2f} s, {rest[1]:.2f} CPU s in this process, {rest[2] / 1e6:.1f} MB on loopback")
-    print(f"The driver's share of a sweep's work: {costs['Ray, two nodes'][1] / costs['one machine'][1]:.0%}")
-    report("Spark MLlib", *spark(small, path))
-
-
-if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 10_000_000)
+    yield ["Engine", "Start and warm up", "Fit", "nDCG@10"]
+    with TemporaryDirectory() as folder:
+        train.write_parquet(path := Path(folder) / "train.parquet", row_group_size=250_000)
+        train.head(50_000).write_parquet(small := Path(folder) / "small.parquet")
+        for name, nodes in {"one machine": [], "two Ray nodes": [CORES // 2, CORES - CORES // 2]}.items():
+            with ExitStack() as stack:
+                start = time.perf_counter()
+                if nodes:
+                    stack.enter_context(kr.cluster(stack.enter_context(private_cluster(nodes))))
+                ours(small, SWEEPS)
+                started = time.perf_counter() - start
+                (once, factors), (thrice, _) = ours(path, SWEEPS), ours(path, 3 * SWEEPS)
+            yield row(f"kithrec, {name}", started, once[0], factors)
+            sweep = (thrice - once) / (2 * SWEEPS)
+            for work, (wall, cpu, moved) in {"A sweep": sweep, "The rest": once - SWEEPS * sweep}.items():
+                print(f"  {work}: {wall:.3f} s, {cpu:.3f} CPU s in this process, {moved / 1e6:.1f} MB on loopback")
+        yield row("Spark MLlib", *spark(small, path))

@@ -1,49 +1,24 @@
-"""Content regression against one scikit-learn Ridge for each user.
-
-python benchmarks/content.py CASES/ml1m
-"""
-
-import sys
-import time
-from pathlib import Path
+"""Content regression against one scikit-learn Ridge for each user."""
 
 import numpy as np
-from cases import Case
+from harness import Bench, Table, duration, figure, seconds, timed
 from sklearn.linear_model import Ridge
 
 import kithrec as kr
 
-REPEATS = 3
 
-
-def fastest(work):
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        result = work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
-
-
-def main(case: Case) -> None:
+def against_ridge(bench: Bench) -> Table:
+    case = bench.case("ml1m")
     data = kr.Dataset.read(case.train, items=case.sides["items"])
-    tuned_seconds, tuned = fastest(lambda: kr.ContentRegression().fit(data))
+    tuned = kr.ContentRegression().fit(data)
     penalty, width = tuned.report.chosen["regularization"], data.items.width
-    own_seconds, model = fastest(lambda: kr.ContentRegression(regularization=penalty).fit(data))
-
     features, ratings = data.items.features.matrix(width, "value").toarray().astype(float), data.history["rating"]
     spans = [data.history.span(user) for user in range(len(data.users))]
     problems = [(features[data.history.index[span]], ratings[span].astype(float)) for span in spans]
-    peer_seconds, ridges = fastest(lambda: [Ridge(penalty).fit(*problem) for problem in problems])
-    gap = max(
-        np.abs(model.scorer.users.dense(user, width) - [*ridge.coef_, ridge.intercept_]).max()
-        for user, ridge in enumerate(ridges)
-    )
-    print(f"{case.name}: {len(ridges):,} users, {width} features, λ = {penalty:g}; weights differ by at most {gap:.0e}")
-    print(f"Ridge for each user    {peer_seconds:.3f} s")
-    print(f"content, λ given       {own_seconds:.3f} s  {peer_seconds / own_seconds:.0f}x")
-    print(f"content, λ chosen too  {tuned_seconds:.3f} s  {peer_seconds / tuned_seconds:.0f}x")
-
-
-if __name__ == "__main__":
-    main(Case.read(Path(sys.argv[1])))
+    theirs, ridges = timed(lambda: [Ridge(penalty).fit(*problem) for problem in problems])
+    weights = np.array([[*ridge.coef_, ridge.intercept_] for ridge in ridges])
+    yield ["`content`", "Its fit", "`Ridge`", "Times as fast", "Weights differ by"]
+    for label, model in {"λ given": kr.ContentRegression(regularization=penalty), "λ chosen too": tuned}.items():
+        ours = seconds(model.fit, data)
+        gap = np.abs([model.scorer.users.dense(user, width) for user in range(len(weights))] - weights).max()
+        yield [label, duration(ours), duration(theirs), figure(theirs / ours), f"{gap:.0e}"]

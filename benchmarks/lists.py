@@ -1,108 +1,77 @@
-"""als and the ensemble against implicit's ALS, all on two threads. Both ALS get the same confidences and λ.
+"""Lists: what each input adds to the ensemble's, and als and the ensemble against implicit's ALS."""
 
-python benchmarks/lists.py CASES/ml1m --als-only
-python benchmarks/lists.py CASES/epinions-top
-"""
-
-import resource
-import sys
-import tempfile
-import time
-from pathlib import Path
+import statistics
 
 import numpy as np
 import polars as pl
 from cases import Case
-from implicit.cpu.als import AlternatingLeastSquares
+from harness import TOP, Bench, Table, duration, ndcg, timed
 from scipy.sparse import csr_matrix
-from threadpoolctl import threadpool_limits
 
 import kithrec as kr
 
-THREADS, RANK, SWEEPS, TOP = 2, 64, 15, 10
+CASES = (
+    "lastfm-top", "lastfm-top-new-users", "ml100k-top", "ciao-top", "ciao-top-future", "epinions-top",
+    "tmall-top-future", "ml-latest-small-top", "ml1m-top", "filmtrust-top",
+)  # fmt: skip
 SINGLES = 200
 
 
-def timed(work):
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
+def judged(model: kr.Model, data: kr.Dataset, likes: pl.DataFrame) -> str:
+    """Where a case has actions, its test is of purchases, which may repeat, so seen items are kept."""
+    return f"{ndcg(model.fit(data).recommend(likes['user'], TOP, keep_seen=bool(data.actions)), likes):.4f}"
 
 
-def typical(work, arguments):
-    return float(np.median([timed(lambda each=each: work(each))[0] for each in arguments]))
+def ablation(bench: Bench) -> Table:
+    yield ["Case", "`popular`", "`als`", "`ease`", "`ensemble`", "No trust", "No features", "No time"]
+    for case in bench.cases(*CASES):
+        data, likes, ensemble = case.dataset(), case.likes(), kr.Ensemble(rater=False)
+        yield [
+            f"`{case.name}`",
+            *(judged(model, data, likes) for model in (kr.Popular(), kr.ALS(), kr.EASE(), ensemble)),
+            judged(ensemble, data.without("trust"), likes) if "trust" in case.sides else "",
+            judged(ensemble, data.without("items").without("users"), likes)
+            if data.items.width + data.users.width
+            else "",
+            judged(ensemble, data.without("time"), likes) if data.timed else "",
+        ]
 
 
-def likes_of(case: Case) -> pl.DataFrame:
-    test = case.test.filter(pl.col("rating") >= 4) if "rating" in case.test else case.test
-    return test.select(pl.col("user", "item").cast(pl.String))
+def one_list(recommend, users) -> float:
+    return statistics.median(timed(recommend, user)[0] for user in users[:SINGLES])
 
 
-def ndcg(lists: pl.DataFrame, likes: pl.DataFrame) -> float:
-    """The mean over every user who has a like in the test."""
-    counts = likes.with_columns(likes=pl.len().over("user"))
-    hits = lists.join(counts, on=["user", "item"])
-    ideal = np.cumsum(1 / np.log2(np.arange(TOP) + 2))[np.minimum(hits["likes"].to_numpy(), TOP) - 1]
-    return float(np.sum(1 / np.log2(hits["rank"].to_numpy() + 1) / ideal) / likes["user"].n_unique())
+def ours(model: kr.Model, case: Case) -> tuple[float, float, float, pl.DataFrame]:
+    """The seconds to fit, to make all lists and to make one, and the lists."""
+    model.unfitted().fit(kr.community().dataset()).recommend("anna")  # Loads the kernels.
+    fitting, _ = timed(model.fit, case.dataset())
+    listing, lists = timed(model.recommend, model.users, TOP)
+    return fitting, listing, one_list(model.recommend, model.users), lists
 
 
-def ours(model, data, likes):
-    fitting, _ = timed(lambda: model.fit(data))
-    listing, lists = timed(lambda: model.recommend(model.users, TOP))
-    return fitting, listing, typical(model.recommend, model.users[:SINGLES]), ndcg(lists, likes)
+def implicits(als: kr.ALS) -> tuple[float, float, float, pl.DataFrame]:
+    """The same for implicit, with the rank, sweeps, confidences and λ of this fitted model."""
+    from peer_implicit import fitted
 
-
-def theirs(als, likes):
-    data, scorer = als.data, als.scorer
+    data, scorer, users = als.data, als.scorer, np.arange(len(als.data.users))
     matrix = csr_matrix(scorer.streams.tastes(data, data.history).matrix(len(data.items), "strength"))
     matrix.data = np.copysign(1 + scorer.confidence * np.abs(matrix.data), matrix.data)  # Negative is a dislike.
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
-    with threadpool_limits(1, "blas"):  # As implicit asks for its fit.
-        settings = {"regularization": als.report.chosen["regularization"], "iterations": SWEEPS}
-        peer = AlternatingLeastSquares(RANK, num_threads=THREADS, random_state=0, **settings)
-        fitting, _ = timed(lambda: peer.fit(matrix, show_progress=False))
-    users = np.arange(len(data.users))
-    with threadpool_limits(THREADS, "blas"):
-        listing, (items, _) = timed(lambda: peer.recommend(users, matrix, TOP))
-        single = typical(lambda user: peer.recommend(user, matrix[user], TOP), range(SINGLES))
-    columns = {"user": als.users.gather(users.repeat(TOP)), "item": als.items.gather(items.ravel())}
-    return (
-        fitting,
-        listing,
-        single,
-        ndcg(pl.DataFrame(columns | {"rank": np.tile(np.arange(TOP) + 1, len(users))}), likes),
-    )
+    penalty = als.report.chosen["regularization"]
+    fitting, peer = timed(fitted, matrix, als.settings.rank, als.settings.sweeps, regularization=penalty)
+    listing, (items, _) = timed(peer.recommend, users, matrix, TOP)
+    lists = {"user": als.users.gather(users.repeat(TOP)), "item": als.items.gather(items.ravel())}
+    lists["rank"] = np.tile(np.arange(TOP) + 1, len(users))
+    return fitting, listing, one_list(lambda user: peer.recommend(user, matrix[user], TOP), users), pl.DataFrame(lists)
 
 
-def main(case: Case, als_only: bool) -> None:
-    data, likes = kr.Dataset.read(case.train, **case.sides), likes_of(case)
-    warm = kr.community().dataset()
-    als, ensemble = kr.ALS(rank=RANK, sweeps=SWEEPS, threads=THREADS), kr.Ensemble(rater=False, threads=THREADS)
-    for model in (als, ensemble):
-        model.unfitted().fit(warm).recommend("anna")
-    rows = {"als": ours(als, data, likes)}
-    if not als_only:
-        rows["ensemble, no rater"] = ours(ensemble, data, likes)
-        ensemble.scorer.rater = kr.Bayes(sweeps=10, threads=THREADS).fit(data).scorer if data.rated else None
-        listing, _ = timed(lambda: ensemble.recommend(ensemble.users, TOP))
-        rows["ensemble, with ratings"] = (
-            np.nan,
-            listing,
-            typical(ensemble.recommend, ensemble.users[:SINGLES]),
-            np.nan,
-        )
-        print(f"peak memory so far {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
-        with tempfile.TemporaryDirectory() as folder:
-            ensemble.save(Path(folder) / "model.kith")
-            loaded, item = kr.load(Path(folder) / "model.kith"), ensemble.items[0]
-            row = {"item": item} | ({"rating": data.scale[1]} if data.rated else {})
-            update = typical(lambda user: loaded.update([row | {"user": user}]), loaded.users[:SINGLES])
-            print(f"one update of a loaded ensemble {update * 1000:.2f} ms")
-    rows["implicit"] = theirs(als, likes)
-    print(f"{case.name:24} fit, s  all lists, s  one list, ms  nDCG@10")
-    for name, (fitting, listing, single, figure) in rows.items():
-        print(f"{name:24} {fitting:6.2f} {listing:13.2f} {single * 1000:13.2f} {figure:8.4f}")
-
-
-if __name__ == "__main__":
-    main(Case.read(Path(sys.argv[1])), "--als-only" in sys.argv)
+def speed(bench: Bench) -> Table:
+    yield ["Case", "Model", "Fit", "Lists for all", "One list", "nDCG@10"]
+    for case in bench.cases("epinions-top", "ml1m"):
+        own = ours(als := kr.ALS(), case)
+        runs = {"implicit": implicits(als), "`als`": own}
+        if case.name == "epinions-top":
+            runs["`ensemble`, `rater=false`"] = ours(kr.Ensemble(rater=False), case)
+            runs["`ensemble`"] = ours(kr.Ensemble(), case)
+        for name, (*times, lists) in runs.items():
+            yield [f"`{case.name}`", name, *map(duration, times), f"{ndcg(lists, case.likes()):.4f}"]

@@ -4,25 +4,24 @@ Its package builds without vector code or threads unless it is installed with
 CFLAGS and CXXFLAGS "-O3 -march=native -DUSEAVX -DUSEOMP -fopenmp" and LDFLAGS "-fopenmp".
 """
 
-import time
-
 import numpy as np
 from cases import Case
+from harness import rmse, timed
 from libmf.mf import MF
 
+from kithrec.kernels.runner import CORES
 
-def fit_libmf(case: Case, threads: int) -> tuple[float, float]:
+
+def fit_libmf(case: Case, epochs: int = 20) -> tuple[float, float]:
     """Returns the seconds spent on training, and the test's RMSE. The cases' ids are small whole numbers."""
     triples = np.ascontiguousarray(case.train.select("user", "item", "rating").to_numpy(), np.float32)
     penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": 0.05, "lambda_q2": 0.05}
-    model = MF(k=32, nr_iters=20, nr_threads=threads, quiet=True, **penalties)
-    start = time.perf_counter()
-    model.fit(triples)
-    seconds = time.perf_counter() - start
+    model = MF(k=32, nr_iters=epochs, nr_threads=CORES, quiet=True, **penalties)
+    seconds, _ = timed(model.fit, triples)
     # Its own predict gives wrong numbers. Ids that it never saw have NaN factors, or none.
     users, items = case.test["user"].to_numpy(), case.test["item"].to_numpy()
     tastes, traits = (np.vstack((each, np.full(32, np.nan))) for each in (model.p_factors(), model.q_factors()))
     products = np.sum(tastes.take(users, 0, mode="clip") * traits.take(items, 0, mode="clip"), axis=1)
     ratings = triples[:, 2]
     predictions = np.clip(np.nan_to_num(products, nan=ratings.mean()), ratings.min(), ratings.max())
-    return seconds, float(np.sqrt(np.mean((predictions - case.test["rating"].to_numpy()) ** 2)))
+    return seconds, rmse(predictions, case.test)

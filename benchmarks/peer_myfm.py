@@ -6,6 +6,7 @@ import myfm
 import numpy as np
 import polars as pl
 from cases import Case
+from harness import rmse
 from scipy import sparse
 
 BURN_IN = 5
@@ -65,5 +66,4 @@ def fit_myfm(case: Case, rank: int, sweeps: int = 200) -> tuple[float, float]:
         train_days, ratings, X_rel=train, n_iter=sweeps, n_kept_samples=1, group_shapes=shapes, callback=average
     )
     seconds = time.perf_counter() - start - scoring
-    errors = np.clip(total / (sweeps - BURN_IN), ratings.min(), ratings.max()) - case.test["rating"].to_numpy()
-    return seconds, float(np.sqrt(np.mean(errors**2)))
+    return seconds, rmse(np.clip(total / (sweeps - BURN_IN), ratings.min(), ratings.max()), case.test)

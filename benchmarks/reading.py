@@ -1,25 +1,23 @@
-"""How long a clean CSV file takes to become a Dataset, beside Polars' own read_csv of it.
+"""How long a clean CSV file takes to become a Dataset, beside Polars' own read_csv of it."""
 
-python benchmarks/reading.py FOLDER [ROWS]
-
-The generated files are kept in FOLDER. Their rows come in random order, which is the slowest to group.
-"""
-
-import logging
-import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+from harness import Bench, Table, duration, timed
 
 import kithrec as kr
 
-SHAPES = ("numbers", "iso-times", "long-ids")
+SHAPES = {
+    "numbers": "Whole-number ids, Unix times",
+    "iso-times": "Whole-number ids, ISO times",
+    "long-ids": "Ids of 36 characters",
+}
 
 
 def generate(shape: str, rows: int) -> pl.DataFrame:
+    """Rows in random order, which is the slowest to group."""
     random = np.random.default_rng(0)
     users, items = rows // 50, rows // 200
     frame = pl.DataFrame(
@@ -38,23 +36,12 @@ def generate(shape: str, rows: int) -> pl.DataFrame:
     return frame
 
 
-def seconds(read: Callable[[Path], object], path: Path) -> float:
-    start = time.perf_counter()
-    read(path)
-    return time.perf_counter() - start
-
-
-def main(folder: str, rows: str = "10_000_000") -> None:
-    Path(folder).mkdir(exist_ok=True)
-    logging.disable(logging.WARNING)
-    print("| File | `read_csv`, s | `Dataset.read`, s | Ratio |\n|---|---|---|---|")
-    for shape in SHAPES:
-        path = Path(folder) / f"{shape}-{int(rows)}.csv"
-        if not path.exists():
-            generate(shape, int(rows)).write_csv(path)
-        polars, ours = np.min([(seconds(pl.read_csv, path), seconds(kr.Dataset.read, path)) for _ in range(5)], axis=0)
-        print(f"| {shape} | {polars:.2f} | {ours:.2f} | {ours / polars:.1f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def table(bench: Bench) -> Table:
+    yield ["File", "Polars' `read_csv`", "`Dataset.read`", "Ratio"]
+    for shape, label in SHAPES.items():
+        with TemporaryDirectory() as folder:
+            generate(shape, 100_000 if bench.quick else 10_000_000).write_csv(path := Path(folder) / "rows.csv")
+            theirs, ours = np.min(
+                [[timed(read, path)[0] for read in (pl.read_csv, kr.Dataset.read)] for _ in range(5)], 0
+            )
+        yield [label, duration(theirs), duration(ours), f"{ours / theirs:.1f}"]

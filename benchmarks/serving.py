@@ -1,30 +1,19 @@
-"""The HTTP service against Cornac's, under wrk on loopback. Neither caches responses.
+"""The HTTP service against Cornac's, under wrk on loopback. Neither caches responses."""
 
-python benchmarks/serving.py CASES/lastfm-top [CASES/epinions-top]
-python benchmarks/serving.py CASES/lastfm-top --memory
-"""
-
-import argparse
-import os
+import http.client
 import re
 import shutil
-import socket
 import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-import cornac
-import httpx
 from cases import Case
+from harness import Bench, Table, server
 
 import kithrec as kr
 
 CONNECTIONS = 8
-SECONDS = 4
 # Each request names a random user. Every `write_every`th one is a write, with a random item.
 SCRIPT = """
 local users, items, count = {{{users}}}, {{{items}}}, 0
@@ -50,42 +39,27 @@ CORNACS = {
 }
 
 
-@contextmanager
-def running(command: list[str], folder: Path, environment: dict[str, str]) -> Iterator[str]:
-    """Starts a server on a free port, which stands for PORT in the command, and yields its address."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", *(word.replace("PORT", str(port)) for word in command)]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=folder, env=os.environ | environment, **quiet) as server:
-        try:
-            for _ in range(300):
-                try:
-                    httpx.get(f"http://127.0.0.1:{port}/", timeout=120, trust_env=False)
-                    break
-                except httpx.TransportError:
-                    time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
-
-
-def our_server(model: kr.Model, case: Case, folder: Path, workers: int = 1):
-    if not (path := folder / f"{model.name}.kith").exists():
-        model.fit(kr.Dataset.read(case.train, **case.sides)).save(path)
-    fresh = shutil.copy(path, folder / f"{model.name}-{workers}.kith")  # Without the last run's journal.
-    return running(["kithrec", "serve", str(fresh), "--port", "PORT", "--workers", str(workers)], folder, {})
+def our_server(kind: type[kr.Model], case: Case, folder: Path, workers: int = 1):
+    if not (path := folder / f"{kind.name}.kith").exists():
+        kind().fit(case.dataset()).save(path)
+    fresh = shutil.copy(path, folder / f"{kind.name}-{workers}.kith")  # Without the last run's journal.
+    return server(f"kithrec serve {fresh.name} --port PORT --workers {workers}", folder)
 
 
 def cornacs_server(case: Case, folder: Path, **environment: str):
     """BPR at the rank of `als`, behind four gunicorn workers as Cornac's docs advise."""
-    rows = [(str(user), str(item), 1.0) for user, item in case.train.select("user", "item").iter_rows()]
-    cornac.models.BPR(k=64, max_iter=5).fit(cornac.data.Dataset.from_uir(rows)).save(str(folder), save_trainset=True)
+    import cornac
+
+    if not (folder / "BPR").exists():
+        data = cornac.data.Dataset.from_uir(
+            [(str(user), str(item), 1.0) for user, item in case.train["user", "item"].rows()]
+        )
+        cornac.models.BPR(k=64, max_iter=5).fit(data).save(str(folder), save_trainset=True)
     environment |= {"MODEL_PATH": str(folder / "BPR"), "MODEL_CLASS": "cornac.models.BPR"}
-    return running(["gunicorn", "-b", "127.0.0.1:PORT", "-w", "4", "cornac.serving.app:app"], folder, environment)
+    return server("gunicorn -b 127.0.0.1:PORT -w 4 cornac.serving.app:app", folder, **environment)
 
 
-def load(address: str, case: Case, routes: dict[str, str], write_every: int, seconds: int) -> tuple[int, float, float]:
+def load(port: int, case: Case, routes: dict[str, str], write_every: int, seconds: int) -> tuple[int, float, float]:
     """The number of requests, how many a second, and the 99th percentile in milliseconds."""
     users = case.train["user"].unique().sort().sample(10_000, with_replacement=True, seed=0)
     ids = {"users": users, "items": case.train["item"].sample(10_000, seed=0)}
@@ -93,46 +67,45 @@ def load(address: str, case: Case, routes: dict[str, str], write_every: int, sec
     with tempfile.NamedTemporaryFile("w", suffix=".lua") as script:
         text = SCRIPT.format(**fields, write_every=write_every)
         print(text.replace("RATING", ',"rating":4' if "rating" in case.train else ""), file=script, flush=True)
-        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s", "-s", script.name, address]
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{seconds}s", "--timeout=10s", "-s", script.name]
+        output = subprocess.run(
+            [*command, f"http://127.0.0.1:{port}"], capture_output=True, text=True, check=True
+        ).stdout
     requests, microseconds, slow, failed = map(float, output.partition("RESULT")[2].split())
     assert not failed, output
     return int(requests), requests / microseconds * 1e6, slow / 1000
 
 
-def compare(case: Case, folder: Path) -> None:
-    servers = {
-        "Cornac BPR": (lambda: cornacs_server(case, folder), CORNACS),
-        # Its docs do not say so, but its workers' BLAS threads fight over the cores.
-        "Cornac, OMP_NUM_THREADS=1": (lambda: cornacs_server(case, folder, OMP_NUM_THREADS="1"), CORNACS),
-        "als": (lambda: our_server(kr.ALS(), case, folder), OURS),
-        "als, 2 workers": (lambda: our_server(kr.ALS(), case, folder, 2), OURS),
-        "ensemble": (lambda: our_server(kr.Ensemble(), case, folder), OURS),
-        "ensemble, 2 workers": (lambda: our_server(kr.Ensemble(), case, folder, 2), OURS),
-    }
-    for name, (start, routes) in servers.items():
-        with start() as address:
-            load(address, case, routes, 0, SECONDS)  # Lets every worker come up.
-            figures = [load(address, case, routes, write_every, SECONDS)[1:] for write_every in (0, 10)]
-        reads, mixed = (f"{rate:6.0f}/s, p99 {slow:6.1f} ms" for rate, slow in figures)
-        print(f"{case.name:13} {name:25} reads {reads}    one write in ten {mixed}", flush=True)
+SERVERS = {
+    "Cornac, as its docs advise": (cornacs_server, CORNACS),
+    # Its docs do not say so, but its workers' BLAS threads fight over the cores.
+    "Cornac, `OMP_NUM_THREADS=1`": (partial(cornacs_server, OMP_NUM_THREADS="1"), CORNACS),
+    "`als`": (partial(our_server, kr.ALS), OURS),
+    "`als`, `--workers 2`": (partial(our_server, kr.ALS, workers=2), OURS),
+    "`ensemble`": (partial(our_server, kr.Ensemble), OURS),
+    "`ensemble`, `--workers 2`": (partial(our_server, kr.Ensemble, workers=2), OURS),
+}
 
 
-def watch_memory(case: Case, folder: Path) -> None:
-    with our_server(kr.Ensemble(), case, folder) as address:
-        requests = 0
-        while requests < 1_000_000:
-            requests += load(address, case, OURS, 0, 30)[0]
-            metrics = httpx.get(f"{address}/metrics", trust_env=False).text
-            resident = float(re.findall(r"^process_resident_memory_bytes (\S+)", metrics, re.MULTILINE)[0])
-            print(f"{requests:9,} reads: {resident / 1e6:.1f} MB", flush=True)
+def table(bench: Bench) -> Table:
+    header, rows, seconds = ["Server"], {name: [name] for name in SERVERS}, 1 if bench.quick else 4
+    for case in bench.cases("lastfm-top", "epinions-top"):
+        header += [f"`{case.name}`, reads", "One write in ten"]
+        with tempfile.TemporaryDirectory() as folder:
+            for name, (start, routes) in SERVERS.items():
+                with start(case, Path(folder)) as port:  # The first load only lets every worker come up.
+                    loads = [load(port, case, routes, write_every, seconds) for write_every in (0, 0, 10)]
+                rows[name] += [f"{rate:,.0f}, {slow:.0f} ms" for _, rate, slow in loads[1:]]
+    yield from (header, *rows.values())
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", type=Path)
-    parser.add_argument("--memory", action="store_true", help="watch memory over a million reads instead")
-    arguments = parser.parse_args()
-    for path in arguments.cases:
-        with tempfile.TemporaryDirectory() as scratch:
-            (watch_memory if arguments.memory else compare)(Case.read(path), Path(scratch))
+def resident(bench: Bench) -> Table:
+    case, reads, sizes = bench.case("lastfm-top"), 0, []
+    with tempfile.TemporaryDirectory() as folder, our_server(kr.Ensemble, case, Path(folder)) as port:
+        while reads < (1000 if bench.quick else 1_000_000):
+            reads += load(port, case, OURS, 0, 1 if bench.quick else 30)[0]
+            (connection := http.client.HTTPConnection("127.0.0.1", port)).request("GET", "/metrics")
+            metrics = connection.getresponse().read().decode()
+            sizes += map(float, re.findall(r"^process_resident_memory_bytes\S* (\S+)", metrics, re.MULTILINE))
+    yield ["Reads", "Resident at first", "At most"]
+    yield [f"{reads:,}", *(f"{size / 1e6:.0f} MB" for size in (sizes[0], max(sizes)))]

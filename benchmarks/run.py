@@ -1,0 +1,98 @@
+"""Rebuilds the docs' tables and plot in place: python benchmarks/run.py CASES [PART ...]
+
+Each part runs in a process of its own, and its tables are written as soon as it ends, between the lines
+<!-- table: NAME --> and <!-- end --> of whichever page has them. README.md lists the parts.
+"""
+
+import argparse
+import logging
+import multiprocessing
+import pkgutil
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness import Bench
+
+DOCS = Path(__file__).parent.parent / "docs"
+PARTS = {
+    "plot": "plot.draw",
+    "operations": "operations.tables",
+    "startup": "startup.table",
+    "lists": "lists.speed",
+    "libmf": "ratings.against_libmf",
+    "myfm": "ratings.against_myfm",
+    "sweep": "ratings.sweep",
+    "cornac": "gradient.against_cornac",
+    "surprise": "neighbours.against_surprise",
+    "ridge": "content.against_ridge",
+    "reading": "reading.table",
+    "serving": "serving.table",
+    "resident": "serving.resident",
+    "spark": "cluster.table",
+    "scale": "scale.table",
+    "ablation": "lists.ablation",
+    "bayes": "ratings.accuracy",
+    "fold-in": "ratings.fold_in",
+    "gradient": "gradient.accuracy",
+    "inputs": "gradient.inputs",
+    "paper": "rste_paper.tables",
+    "neighbours": "neighbours.accuracy",
+    "agreement": "neighbours.agreement",
+}
+
+
+def line(cells: Sequence[object]) -> str:
+    return "|" + "".join(f" {cell} |" if cell != "" else " |" for cell in cells)
+
+
+def publish(docs: Path, name: str, lines: list[str]) -> None:
+    block = re.compile(rf"(<!-- table: {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+    pages = [page for page in docs.glob("*.md") if block.search(page.read_text("utf-8"))]
+    if len(pages) != 1:
+        sys.exit(f"The table {name} must have its markers on one page, and has them on {len(pages)}.")
+    table = "\n".join([lines[0], "|" + "---|" * (lines[0].count("|") - 1), *lines[1:], ""])
+    pages[0].write_text(block.sub(lambda old: old[1] + table + old[2], pages[0].read_text("utf-8")), "utf-8")
+
+
+def run(part: str, bench: Bench) -> None:
+    logging.disable(logging.WARNING)  # About the ids that only a test has.
+    tables, name = {}, part
+    for row in pkgutil.resolve_name(PARTS[part])(bench) or ():
+        if isinstance(row, str):
+            name = row
+        else:
+            tables.setdefault(name, []).append(line(row))
+            print(line(row), flush=True)
+    for name, lines in tables.items():
+        if len(lines) == 1:
+            sys.exit(f"{bench.folder} has none of the cases of {name}.")
+        publish(bench.docs, name, lines)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", type=Path, help="the folder that cases.py wrote")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--quick", action="store_true", help="try the parts on little data, and write to a copy")
+    options = parser.parse_intermixed_args()
+    for part in set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {part}")
+    docs = shutil.copytree(DOCS, Path(tempfile.mkdtemp()) / "docs") if options.quick else DOCS
+    bench, failed = Bench(options.cases.resolve(), docs, options.quick), []
+    for part in options.parts or PARTS:
+        start, process = time.monotonic(), multiprocessing.get_context("spawn").Process(target=run, args=(part, bench))
+        process.start()
+        process.join()
+        failed += [part] if process.exitcode else []
+        outcome = "failed" if process.exitcode else f"written to {docs}"
+        print(f"{part}: {outcome} after {time.monotonic() - start:.0f} s\n", flush=True)
+    sys.exit(f"These parts failed: {', '.join(failed)}." if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
