@@ -38,8 +38,17 @@ class Side:
             features = sorted(set(columns) - {*shown, "available"})
             side.encodings = [Encoding.learn(table.frame[name]) for name in features]
             side.kinds = dict.fromkeys(shown, "show") | {each.column: each.kind for each in side.encodings}
-            side.set(ids.codes(table.frame[role]), table.frame)
-            side.features = side.features.packed()
+            rows = np.full(len(ids), np.nan)  # Each id's row of the table, if it has one.
+            rows[ids.codes(table.frame[role])] = np.arange(table.frame.height)
+            frame = table.frame.select(pl.exclude(role).gather(pl.Series(rows, nan_to_null=True).cast(pl.Int64)))
+            if "available" in frame:
+                side.available = frame["available"].fill_null(True).to_numpy(writable=True)
+            for name, kind in side.kinds.items():
+                if kind in ("flag", "number"):
+                    side.numbers[name] = _numbers(frame[name])
+                else:
+                    side.texts[name] = _texts(frame[name])
+            side.features = encode(side.encodings, frame, len(ids))
         return side
 
     def __len__(self) -> int:
@@ -108,9 +117,10 @@ class Side:
         if "available" in table:
             given = table["available"].is_not_null().to_numpy()
             self.available[codes[given]] = table["available"].drop_nulls().to_numpy()
-        for name in self.kinds:
-            if name in table:
-                self._store(codes, table[name])
+        for name in self.numbers.keys() & table.columns:
+            self.numbers[name][codes] = _numbers(table[name])
+        for name in self.texts.keys() & table.columns:
+            self.texts[name].rows.replace(codes, _texts(table[name]).rows)
         if any(encoding.column in table for encoding in self.encodings):
             whole = pl.DataFrame([self.column(encoding.column, codes) for encoding in self.encodings])
             self.features.replace(codes, encode(self.encodings, whole, len(codes)))
@@ -125,14 +135,10 @@ class Side:
             rows.spans[codes] = 0
         self.derived.clear()
 
-    def _store(self, codes: Array, column: pl.Series) -> None:
-        name = column.name
-        if self.kinds[name] in ("flag", "number"):
-            if name not in self.numbers:
-                self.numbers[name] = np.full(len(self), np.nan)
-            self.numbers[name][codes] = column.cast(pl.Float64).to_numpy()
-            return
-        if name not in self.texts:
-            self.texts[name] = Texts(Rows(np.zeros((len(self), 2), np.int64), np.empty(0, np.uint8)))
-        joined = column.list.join(SEPARATOR) if self.kinds[name] == "list" else column
-        self.texts[name].rows.replace(codes, Texts.of(joined).rows)
+
+def _numbers(column: pl.Series) -> Array:
+    return column.cast(pl.Float64).to_numpy(writable=True)
+
+
+def _texts(column: pl.Series) -> Texts:
+    return Texts.of(column.list.join(SEPARATOR) if column.dtype == pl.List else column)
