@@ -35,7 +35,7 @@ def spans_of(sizes: Array) -> Array:
 def sorted_by(keys: Array, count: int, visit: Array = IN_PLACE) -> tuple[Array, Array]:
     """A stable order by keys in range(count), starting from the order `visit`, and the size of each key."""
     ends, order = np.zeros(count, np.int64), np.empty(len(keys), np.int64)
-    sparse.sort_by_key(np.require(keys, np.int32, "CW"), visit, ends, order)
+    sparse.sort_by_key(np.require(keys, np.int32, ["C", "W"]), visit, ends, order)
     ends[1:] -= ends[:-1]
     return order, ends
 

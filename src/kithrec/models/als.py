@@ -52,7 +52,9 @@ class Factorisation:
         lengths = tastes.sizes, fans.sizes
         confidence, regularization = settings.confidence, settings.regularization
         if confidence is None:
-            confidence = float(0.4 * np.sqrt(np.prod([max(np.count_nonzero(each), 1) for each in lengths]) / pairs))
+            confidence = float(
+                0.4 * np.sqrt(np.maximum([np.count_nonzero(each) for each in lengths], 1).prod() / pairs)
+            )
         if regularization is None:  # A random matrix with rows this long has singular values up to that sum of roots.
             noise = sum(np.exp(each @ np.log(np.maximum(each, 1)) / pairs / 2) for each in lengths)
             regularization = float(0.42 * (1 + confidence) * noise)

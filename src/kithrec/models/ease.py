@@ -64,7 +64,7 @@ def item_weights(tastes: Rows, count: int, regularization: float | None = None) 
     """B = I − P / diag(P), where P = (XᵀX + diag(XᵀX) + λI)⁻¹ and X holds the positive strengths. Also returns λ."""
     likes = tastes.piecewise(lambda rows: rows.filter(rows["strength"] > 0))
     shares = (likes.sizes + 10.0) ** -0.25  # Two likes of a heavy user say less about each other.
-    shares *= len(likes.index) / max(shares @ likes.sizes, 1e-9)
+    shares *= len(likes.index) / max(float(shares @ likes.sizes), 1e-9)
     likes = likes.only(value=likes["strength"] * shares.astype(np.float32).repeat(likes.sizes))
     fans, table = likes.transposed(count), np.zeros((count, count), np.float32)
     sides = (fans.spans, fans.index, fans["value"], likes.spans, likes.index, likes["value"])

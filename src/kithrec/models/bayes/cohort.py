@@ -1,5 +1,7 @@
 """Data with more ratings than the sampler should hold: it gets a random cohort of users, and the rest are folded in."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kithrec.data.changes import Changes
@@ -31,9 +33,12 @@ def extend(posterior: Posterior, data: Dataset, cohort: Array) -> None:
     posterior.fame.set(np.arange(len(counts)), counts)
     if posterior.opinions:
         posterior.opinions = Opinions.of(data, ratings, posterior.mean, posterior.spread)
+    obscure = sampled < np.minimum(counts, WELL_KNOWN)
+    # Only those items' raters are read, and the rest would take as much room as the history.
+    data = replace(data, transposes={"history": data.subset(obscure[data.history.index]).raters})
     for users in track(_pieces(~cohort * data.history.sizes), "Folding in users"):
         posterior.fold_in(data, Changes(users=users))
-    for items in track(_pieces((sampled < np.minimum(counts, WELL_KNOWN)) * counts), "Folding in items"):
+    for items in track(_pieces(obscure * counts), "Folding in items"):
         posterior.fold_in(data, Changes(items=items, movable=items))
 
 

@@ -76,9 +76,9 @@ class Fit:
                 sampler.release(self.held)
             if schedule.ends_stretch(sweep):
                 self._pool()
+        effects = {name: sampler.cells.pop(name).fitted() for name in list(sampler.cells)}
         (users, item_pulls), (items, user_pulls) = each(self._latent, (0, 1))
         users.pulls, items.pulls = user_pulls, item_pulls
-        effects = {name: cells.fitted() for name, cells in sampler.cells.items()}
         calibration = self._calibration(users, items)
         signals = (problem.fame, problem.opinions if "friends" in effects else None, problem.encoder)
         return Posterior(problem.mean, problem.spread, users, items, sampler.variance, effects, *signals, calibration)

@@ -1,6 +1,7 @@
 """A Dataset, laid out for the sampler."""
 
-from collections import ChainMap
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -68,19 +69,23 @@ class Problem:
             term = TERMS[name]
             return Cells(term, groups if term.by == "feature" else groups[:0], occasions, *layouts[term.owner])
 
-        def ever_finer(series: list[str]) -> dict[str, Cells]:
+        def ever_finer(periods: list[str]) -> dict[str, Cells]:
             """One after another, so that a kind which is no news is let go at once."""
             found, coarser = {}, 0
-            for name in series:
+            for name in periods:
                 found[name] = build(name)
-                if coarser < SAME * len(found[name].codes) < SAME * SAME * len(ratings.index) or name not in periods:
+                if coarser < SAME * len(found[name].codes) < SAME * SAME * len(ratings.index):
                     coarser = len(found[name].codes)
                 else:
                     del found[name]
+                if not any((times % TERMS[name].seconds).any() for times in (ratings["time"][:99], ratings["time"])):
+                    break  # The times are no finer than this.
             return found
 
         periods = [name for name in names if (TERMS[name].owner, TERMS[name].by) == ("user", "time")]
-        built = ChainMap(*each(ever_finer, [periods, *([name] for name in names if name not in periods)]))
+        others = [name for name in names if name not in periods]
+        built, *cells = each(call, [partial(ever_finer, periods), *(partial(build, name) for name in others)])
+        built |= zip(others, cells, strict=True)
         return {name: built[name] for name in names if name in built and len(built[name].codes)}
 
     def _inputs(self, side: int) -> tuple[priors.Inputs, priors.Inputs]:

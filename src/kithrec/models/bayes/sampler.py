@@ -41,11 +41,11 @@ class Half:
 
     def draw(self, start: int, stop: int, other: "Half", chain: "Sampler", key: int) -> Array:
         """Draws these rows, and returns the evidence for their precision."""
-        spans, index = self.rows.spans, self.rows.index
+        spans, index, (weights, pulls) = self.rows.spans, self.rows.index, chain.scratch
         entries = (spans[start, 0], spans[stop - 1, 1], index, self.places)
-        gibbs.gather_targets(*entries, chain.targets, chain.weights, other.biases, *chain.scratch)
+        gibbs.gather_targets(*entries, chain.targets, chain.weights, other.biases, weights, pulls)
         evidence = np.zeros((2, len(self.precision)), np.float32)
-        problem = (spans, index, *chain.scratch, other.design, self.precision)
+        problem = (spans, index, weights, pulls, other.design, self.precision)
         evidence[0] = solve_rows(start, stop, *problem, self.means, self.centres, self.draws, key)
         drawn = (self.means, self.draws, self.centres, self.used)
         swing = gibbs.SWING if chain.sweeps > 1 else 0.0  # The first draws are too far off to swing from.

@@ -62,7 +62,8 @@ class Ensemble(Model[EnsembleSettings]):
         recipe = Recipe(streams, repeats, settings.rank, settings.ease_items, settings.new_every, self.seed)
         lessons = stage(Lessons, rehearse, data, recipe, settings.questions)
         self._tell(lessons)
-        return Blend(stage(Sources, Sources.of, data, recipe), lessons.network, lessons.repeating, self._rater(data))
+        rater = self._rater(data)  # First, because it needs more room than it keeps.
+        return Blend(stage(Sources, Sources.of, data, recipe), lessons.network, lessons.repeating, rater)
 
     def shares(self) -> pl.DataFrame:
         """What the fit learned: each source's share in ordering the lists of new, light and heavy users."""

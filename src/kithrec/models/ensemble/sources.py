@@ -183,11 +183,11 @@ def _with_links(tastes: Rows, items: int, data: Dataset) -> tuple[Rows, int]:
     links = data.trusts
     if not len(links.index):
         return tastes, items
-    linked, places = head_of(links.sizes + data.trusters.sizes, MOST_VECTORS)
-    rowwise = tastes, links.only(), data.trusters.only()
+    linked, places = head_of(degrees := links.sizes + data.trusters.sizes, MOST_VECTORS)
+    both_ways = links.only(), data.trusters.only()
 
     def joined(users: Array) -> Rows:
-        own, *both = (rows.select(users).packed() for rows in rowwise)
+        own, *both = (rows.select(users).packed() for rows in (tastes, *both_ways))
         ends = [(rows.owners(), rows.index) for rows in both] + [(np.arange(len(users)), users)]
         keys = np.unique(np.concatenate([pair_keys(*pairs) for pairs in ends]))
         owners, columns = keys >> 32, places[keys & 0xFFFFFFFF]
@@ -197,7 +197,7 @@ def _with_links(tastes: Rows, items: int, data: Dataset) -> tuple[Rows, int]:
             np.append(own.owners(), owners), len(own), np.append(own.index, columns), {"strength": strength}
         )
 
-    return Rows.stacked(joined, sum(rows.sizes for rows in rowwise) + 1), items + len(linked)
+    return Rows.stacked(joined, tastes.sizes + degrees + 1), items + len(linked)
 
 
 def _leaders(tallies: Array, items: Array) -> Array:
@@ -211,7 +211,7 @@ def _leaders(tallies: Array, items: Array) -> Array:
 
 def _attribute_vectors(data: Dataset, vectors: Array) -> Array:
     """For each user feature, how the vectors of those who have it differ from the mean."""
-    active, holders = vectors.any(axis=1), data.users.features.transposed(data.users.width)
+    active, holders = np.count_nonzero(vectors, axis=1) > 0, data.users.features.transposed(data.users.width)
     values, mean = holders["value"] * active[holders.index], vectors.sum(axis=0, dtype=float) / max(active.sum(), 1)
     totals, squares = (np.bincount(holders.owners(), each, len(holders))[:, None] for each in (values, values**2))
     sums = holders.only(value=values).times("value", vectors)
