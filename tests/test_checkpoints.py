@@ -141,3 +141,11 @@ def test_the_command_resumes_after_a_kill(command, community, tmp_path, monkeypa
     assert len(sweeps) == 11
     assert outcome(kr.load("m.kith")) == outcome(kr.load("whole.kith"))
     assert not list(tmp_path.glob("*checkpoint*"))
+
+
+def test_forgetting_a_user_removes_the_checkpoints_of_a_stopped_refit(command, data, written, tmp_path):
+    kr.ALS().fit(data).save("m.kith")
+    stop(kr.ALS(), data, tmp_path / "m.kith.checkpoints", written, 2)
+    assert list(tmp_path.glob("*/*.checkpoint"))
+    command("forget", "m.kith", "--user", "anna")
+    assert not list(tmp_path.glob("*checkpoint*"))

@@ -51,6 +51,14 @@ def test_a_fit_without_room_is_refused_before_it_starts(name, community, monkeyp
         kind().fit(data)
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_file_without_room_is_refused_before_it_is_read(kind, command, community, monkeypatch):
+    getattr(community.ratings, f"write_{kind}")(f"ratings.{kind}")
+    monkeypatch.setenv("KITHREC_MEMORY", "0.01")
+    command("fit", f"ratings.{kind}", "-o", "m.kith", status=2)
+    assert f"reading ratings.{kind} needs about" in command.notes
+
+
 def test_settings_that_no_machine_could_hold_are_refused(command):
     pl.DataFrame({"user": np.arange(2_000_000) % 7, "item": np.arange(2_000_000)}).write_parquet("wide.parquet")
     command("fit", "wide.parquet", "--model", "ease", "--set", "items=2000000", "-o", "m.kith", status=2)

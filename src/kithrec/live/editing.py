@@ -10,6 +10,7 @@ from kithrec.data.update import Update, Updated
 from kithrec.files import sole_writer
 from kithrec.live.journal import Journal, journal_of, position_at, records
 from kithrec.live.replay import load
+from kithrec.models import checkpoints
 from kithrec.models.base import Model
 
 
@@ -36,6 +37,8 @@ def commit(model: Model[Any], path: Path, update: Update) -> Updated:
                         journal.append(kind, records(entries.without_forgotten(model.data, table.frame)))
             if len(update.forget):
                 journal.forget(update.forget)
+    if len(update.forget):
+        checkpoints.discard(checkpoints.beside(path))
     updated = model.apply(update)
     if updated or len(update.forget):
         model.save(path)

@@ -20,7 +20,7 @@ from kithrec.errors import InputError, StorageError, require
 from kithrec.files import sole_writer, stamp
 from kithrec.live.journal import Journal, Record, journal_of, records
 from kithrec.live.replay import catch_up
-from kithrec.models import base
+from kithrec.models import base, checkpoints
 from kithrec.models.audience import Visitor, id_series
 from kithrec.models.base import Model
 
@@ -91,6 +91,7 @@ class Service:
         self.journal.forget(prints_of(id_series(user)))
         _ = self.model
         self._rewrite_file()
+        checkpoints.discard(checkpoints.beside(self.path))
         return found
 
     def refresh(self) -> None:

@@ -18,11 +18,13 @@ from kithrec.data.tables.delimited import read_delimited
 from kithrec.data.tables.layout import trim
 from kithrec.data.tables.memory import columns_of, read_memory
 from kithrec.data.tables.plain import read_plain
-from kithrec.data.tables.raw import Raw, check_expansion
+from kithrec.data.tables.raw import Raw, check_expansion, check_room
 from kithrec.data.tables.roles import Expected
 from kithrec.data.tables.source import Source
 from kithrec.data.tables.sql import read_postgres, read_query, read_sqlite
 from kithrec.errors import InputError, require
+
+TEXT_COPIES = 3  # The peak on the way to a Dataset, over the size of the file.
 
 
 def load(source: Source, expected: Expected) -> Raw:
@@ -46,6 +48,7 @@ def load(source: Source, expected: Expected) -> Raw:
         require(not source.query, f"{name}: --query is for databases, and this is none")
         if path.is_dir() or start.startswith(parquet.MAGIC):
             return parquet.read_parquet(name, source, path, expected)
+        check_room(name, TEXT_COPIES * path.stat().st_size)
         return read_plain(path, source, expected) or _read_bytes(name, source, path.read_bytes(), expected)
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error

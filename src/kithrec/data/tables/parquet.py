@@ -6,12 +6,13 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from kithrec.data.tables.raw import Raw, check_expansion
+from kithrec.data.tables.raw import Raw, check_expansion, check_room
 from kithrec.data.tables.roles import Expected, key
 from kithrec.data.tables.source import Source
 from kithrec.errors import require
 
 MAGIC = b"PAR1"
+CELL_BYTES = 12  # At the peak, on the way to a Dataset.
 MANY_ROWS = 20_000_000  # From here up, text ids are worth numbering as they come: 4 bytes each, in place of 16 or more.
 
 
@@ -24,6 +25,7 @@ def read_parquet(name: str, source: Source, data: Path | bytes, expected: Expect
         size = sum(file.stat().st_size for file in files)
     rows = table.select(pl.len()).collect().item()
     check_expansion(name, size, rows)  # A row takes a byte at the least.
+    check_room(name, CELL_BYTES * rows * len(table.collect_schema()))
     for label, dtype in table.collect_schema().items():
         if key(label) in expected.amounts and dtype.is_numeric():
             table = table.cast({label: pl.Float64})

@@ -9,6 +9,7 @@ import polars as pl
 
 from kithrec.data.tables.source import Source
 from kithrec.errors import InputError, require
+from kithrec.memory import require_room
 
 MAX_COLUMNS = 50_000
 MAX_CELL_BYTES = 1_000_000
@@ -99,6 +100,10 @@ def check_density(name: str, height: int, width: int, given: int) -> None:
 def check_expansion(name: str, packed: int, unpacked: int) -> None:
     fits = unpacked <= max(ANY_EXPANSION_BYTES, MAX_EXPANSION * packed)
     require(fits, f"{name} unpacks to more than {MAX_EXPANSION} times its size, which is the limit")
+
+
+def check_room(name: str, need: int) -> None:
+    require_room(need, f"reading {name}", "Give it fewer rows or columns")
 
 
 def numbered(position: int) -> str:
