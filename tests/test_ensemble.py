@@ -152,7 +152,7 @@ def test_a_new_item_reaches_those_whom_it_suits(model, tmp_path, when):
     fans = {user for user in ACTIVE if FAVOURITE[user] == "Western"}
     assert len(fans & set(reached)) > 0.7 * len(fans) and len(set(reached) - fans) < 0.05 * len(ACTIVE)
     lists = model.recommend(min(fans & set(reached)), reasons=True)
-    assert "it is new, and you like Western" in lists.filter(item="new")["reason"][0]
+    assert "it is new here, and you like Western" in lists.filter(item="new")["reason"][0]
     assert "Western" in WORLD.items.filter(item=model.similar_items("new")["item"][0])["genres"][0]
 
 

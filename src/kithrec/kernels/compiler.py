@@ -15,6 +15,8 @@ from numba import types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.typed_passes import IRLegalization
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import lower_builtin, type_callable
 
 _call_types: dict[Any, Any] = {}
@@ -37,7 +39,17 @@ class _OnlyLinked(_OptimisedOnce):
         self._finalized = True
 
 
-class KernelCompiler(compiler.Compiler):
+class _FewerPasses(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        """Kernels have no closures, and most have no references to release."""
+        [pipeline] = super().define_pipelines()
+        idle = (InlineClosureLikes,) if self.state.flags.nrt else (InlineClosureLikes, IRLegalization)
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in idle]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class KernelCompiler(_FewerPasses):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _OptimisedOnce(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
@@ -54,7 +66,7 @@ def make_callable(function: Callable[..., Any], options: dict[str, Any]) -> None
         cpu_target.options.parse_as_flags(flags, options | {"no_cpython_wrapper": True, "_nrt": False})
         flags.no_compile = True
         library = _OnlyLinked(target.codegen(), function.__qualname__)
-        result = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library)
+        result = compiler.compile_extra(typing, target, function, kinds, None, flags, {}, library, _FewerPasses)
         if target.data_model_manager[result.signature.return_type].contains_nrt_meminfo():
             raise TypeError(f"{function.__qualname__} may not return an array")
         if not flags.forceinline:
@@ -66,7 +78,12 @@ def make_callable(function: Callable[..., Any], options: dict[str, Any]) -> None
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, signature, values)
 
-    type_callable(function)(lambda _: wraps(function)(lambda *kinds: translated(*kinds).signature.return_type))
+    @wraps(function)
+    def signature_for(*kinds: Any) -> Any:
+        """One translation serves both widths of integer."""
+        return translated(*(types.int64 if kind == types.int32 else kind for kind in kinds)).signature
+
+    type_callable(function)(lambda _: signature_for)
     lower_builtin(function, types.VarArg(types.Any))(call)
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from kithrec.kernels.chance import fill_normals, gamma, normal
 from kithrec.kernels.jit import Array, helper, kernel
-from kithrec.kernels.lanes import LANES, load, root, splat, store
-from kithrec.kernels.solver import dot
+from kithrec.kernels.lanes import LANES, load, product, root, splat, store
 
 SWING = 0.5
 ZERO, ONE = np.float32(0), np.float32(1)
@@ -64,7 +63,7 @@ def subtract_products(
     for row in range(start, stop):
         for k in range(np.uint64(spans[row, 0]), np.uint64(spans[row, 1])):
             other = np.uint32(index[k])
-            products[k] = dot(vectors, row, design, other) + biases[other]
+            products[k] = product(vectors, row, design, other) + biases[other]
             residuals[k] = targets[k] - products[k]
 
 

@@ -19,7 +19,6 @@ TILE = 2 * LANES
 NOTHING = np.empty((0, 0), np.float32)
 ONE = np.float32(1)
 PRECISION, VARIANCE, DEVIATION = range(3)
-dot = product
 
 
 @helper

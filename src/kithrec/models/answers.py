@@ -100,9 +100,8 @@ def reasons_column(data: Dataset, scorer: Scorer, request: Request, people: Peop
     sentences = []
     for place, items in enumerate(lists.items):
         person = people.select(np.array([place]))
-        sentences += [
-            sentence(data, scorer.explain(data, person, item, request)) for item in items[items >= 0].tolist()
-        ]
+        explained = scorer.explain_each(data, person, items[items >= 0].tolist(), request)
+        sentences += [sentence(data, reasons) for reasons in explained]
     return pl.Series("reason", sentences, pl.String)
 
 

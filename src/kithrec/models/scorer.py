@@ -180,6 +180,9 @@ class Scorer:
         score = self.score(data, person, Pairs.of(np.zeros(1), np.array([item]), request.context))[0]
         return [Reason("model", float(score), "the model scores it so")]
 
+    def explain_each(self, data: Dataset, person: People, items: list[int], request: Request) -> list[list[Reason]]:
+        return [self.explain(data, person, item, request) for item in items]
+
     def similarities(self, data: Dataset, side: str, code: int) -> Array | None:
         """How like this "user" or "item" each other one is by the model's own profiles, if it has any."""
         return None

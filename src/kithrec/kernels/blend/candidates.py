@@ -5,10 +5,9 @@ import numpy as np
 from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.layout import Catalogue, Persons, Scratch
 from kithrec.kernels.blend.signals import match, prefetch_item
-from kithrec.kernels.blend.tools import ONE, TINY, select, size_of, slot_of
+from kithrec.kernels.blend.tools import ONE, TINY, ZERO, empty_heap, offer_to, select, size_of, slot_of, sort_heap
 from kithrec.kernels.jit import Array, subroutine
 from kithrec.kernels.lanes import LANES, larger, load, product, splat, total
-from kithrec.kernels.top import finish, offer
 
 BY_PEERS, BY_HEAD, BY_CONTENT = 128, 72, 24  # How many candidates each way gives.
 SHOWN, NEW, SPARE = range(3)  # The heaps.
@@ -69,22 +68,21 @@ def _by_head(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
 @subroutine
 def _by_content(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
     """From the shelves of the person's favourite features. Row NEW ends up listing suited new items, best first."""
-    heaps, keys, slots, profile = scratch.heaps, scratch.keys, scratch.item_slots, scratch.profile
+    heaps, slots, profile = scratch.heaps, scratch.item_slots, scratch.profile
     showcases, arrivals, likes = catalogue.showcases, catalogue.arrivals, scratch.person[0, at.LIKES]
     for heap in range(len(heaps)):
-        for place in range(at.SHELF):
-            heaps[heap, place], keys[heap, place] = -1, 0
+        empty_heap(scratch, heap, ZERO)
     for place in range(scratch.counts[at.FEATURES]):
         feature = scratch.profiled[place]
-        offer(heaps, keys, SPARE, feature, profile[feature, at.P_SHARE] * profile[feature, at.P_LIFT])
-    finish(heaps, keys, SPARE)
+        offer_to(scratch, SPARE, feature, profile[feature, at.P_SHARE] * profile[feature, at.P_LIFT])
+    sort_heap(scratch, SPARE)
     for place in range(FAVOURITE_FEATURES):
         feature = heaps[SPARE, place]
         if feature < 0:
             break
         for k in range(showcases.spans[feature, 0], showcases.spans[feature, 1]):
             if not 0 < slots[showcases.index[k]] <= owned:
-                offer(heaps, keys, SHOWN, showcases.index[k], showcases.value[k] * profile[feature, at.P_SHARE])
+                offer_to(scratch, SHOWN, showcases.index[k], showcases.value[k] * profile[feature, at.P_SHARE])
         # Of many arrivals, each person meets a different sample.
         stride = 1 + size_of(arrivals.spans, feature) // MOST_ARRIVALS
         sample = range(arrivals.spans[feature, 0] + scratch.items[1] % stride, arrivals.spans[feature, 1], stride)
@@ -94,9 +92,9 @@ def _by_content(catalogue: Catalogue, owned: int, scratch: Scratch) -> None:
             item = arrivals.index[k]
             fit = match(catalogue.features, catalogue.facts, profile, likes, item)
             if fit > SUITED and catalogue.tallies[item, at.T_PEOPLE] < KNOWN_FROM and not 0 < slots[item] <= owned:
-                offer(heaps, keys, NEW, item, fit)
-    finish(heaps, keys, NEW)
-    finish(heaps, keys, SHOWN)
+                offer_to(scratch, NEW, item, fit)
+    sort_heap(scratch, NEW)
+    sort_heap(scratch, SHOWN)
     for place in range(BY_CONTENT):
         if heaps[SHOWN, place] >= 0:
             _add(scratch, heaps[SHOWN, place])

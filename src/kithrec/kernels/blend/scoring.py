@@ -4,10 +4,9 @@ from kithrec.kernels.blend import layout as at
 from kithrec.kernels.blend.candidates import NEW, SPARE
 from kithrec.kernels.blend.layout import Catalogue, Crowd, Network, Persons, Scratch
 from kithrec.kernels.blend.signals import describe
-from kithrec.kernels.blend.tools import ONE, ZERO, size_of, slot_of
+from kithrec.kernels.blend.tools import ONE, ZERO, empty_heap, offer_to, size_of, slot_of, sort_heap
 from kithrec.kernels.jit import Array, helper, kernel, subroutine
 from kithrec.kernels.lanes import LANES, cell, larger, load, root, splat, store, total
-from kithrec.kernels.top import finish, offer
 
 NEAR, FAR = 1, 2  # The bands below the candidates: items that the pass met or that are popular, and all others.
 AS_SUITED = 0.8  # A new item must match at least this share as well as the person's own likes do.
@@ -80,15 +79,14 @@ def place_arrivals(every: int, persons: Persons, row: int, floor: float, scratch
     """Lifts the new items that suit the person best to every so many places of the unfiltered list."""
     heaps, keys, slots, kept, own = scratch.heaps, scratch.keys, scratch.item_slots, scratch.kept, persons.tastes
     usual, likes, above = ZERO, ONE, -1
-    for place in range(at.SHELF):
-        heaps[SPARE, place], keys[SPARE, place] = -1, floor
+    empty_heap(scratch, SPARE, floor)
     for c in range(scratch.counts[at.CANDIDATES]):
         slot = slots[scratch.candidates[c]]
         if slot <= size_of(own.spans, row) and own.value[own.spans[row, 0] + slot - 1] > 0:
             usual, likes = usual + scratch.signals[c, at.CONTENT_MATCH], likes + ONE
         if not is_seen(own.spans, persons.seen, row, slot):
-            offer(heaps, keys, SPARE, c, kept[slot])
-    finish(heaps, keys, SPARE)
+            offer_to(scratch, SPARE, c, kept[slot])
+    sort_heap(scratch, SPARE)
     for place in range(at.SHELF):
         item = heaps[NEW, place]
         if item < 0 or keys[NEW, place] < AS_SUITED * usual / likes or above + every >= at.SHELF:

@@ -164,7 +164,7 @@ def _describe_context(catalogue: Catalogue, context: int, count: int, scratch: S
     share = catalogue.context_shares[context]
     for c in range(count):
         item = scratch.candidates[c]
-        unit, fans = _inverse_length(features, facts, item), max(catalogue.tallies[item, at.T_FANS], 0)
+        unit, fans = _inverse_length(features, facts, item), np.float32(max(catalogue.tallies[item, at.T_FANS], 0))
         signals[c, at.CONTEXT_ITEM] += _context_lift(catalogue.item_contexts, item, context, fans * share)
         for k in range(features.spans[item, 0], features.spans[item, 1]):
             feature = features.index[k]

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from kithrec.kernels.blend.layout import Ragged
+from kithrec.kernels.blend.layout import SHELF, Ragged, Scratch
 from kithrec.kernels.jit import Array, helper, subroutine
 from kithrec.kernels.lanes import prefetch
+from kithrec.kernels.top import finish, offer
 
 ZERO, HALF, ONE, TINY = (np.float32(each) for each in (0, 0.5, 1, 1e-12))
 STEP_BITS = 18  # A step of the histogram is a 32nd of a doubling.
@@ -35,6 +36,22 @@ def prefetch_entries(rows: Ragged, row: int) -> None:
 def lateness(place: int) -> float:
     """How much a person's item counts among their latest, by its place in their row."""
     return ONE / (ONE + np.float32(place / 12)) ** 2
+
+
+@subroutine
+def empty_heap(scratch: Scratch, heap: int, least: float) -> None:
+    for place in range(SHELF):
+        scratch.heaps[heap, place], scratch.keys[heap, place] = -1, least
+
+
+@subroutine
+def offer_to(scratch: Scratch, heap: int, code: int, key: float) -> None:
+    offer(scratch.heaps, scratch.keys, heap, code, key)
+
+
+@subroutine
+def sort_heap(scratch: Scratch, heap: int) -> None:
+    finish(scratch.heaps, scratch.keys, heap)
 
 
 @helper

@@ -41,7 +41,8 @@ class Witness:
     def reasons(self, item: int, score: float, parts: dict[str, float], match: float, standing: int) -> list[Reason]:
         """They add up to the score. A new item's `match` with the person's likes stands in for the `parts`."""
         if standing == at.LIFTED:
-            reasons = [Reason("content", match, "it is new, and you like {features}", features=self._features(item))]
+            phrase = "it is new here, and you like {features}"
+            reasons = [Reason("content", match, phrase, features=self._features(item))]
         else:
             if not self.sources.tallies[item, at.T_PEOPLE]:
                 parts = {"content": match}
