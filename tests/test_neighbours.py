@@ -69,6 +69,16 @@ def test_predictions_and_lists_match_the_twin(kind, centre, k, similarity, shrin
     assert lists["score"].clip(1, 5).to_numpy() == pytest.approx(lists["prediction"].to_numpy(), abs=1e-4)
 
 
+@pytest.mark.parametrize("kind", [kr.UserKNN, kr.ItemKNN])
+def test_a_pair_with_few_voters_is_predicted_as_among_many(kind):
+    world = kr.community(users=300, items=300, ratings=6000)
+    model = kind(damping=0.1).fit(world.dataset())
+    pairs = model.users[:40].to_frame().join(model.items.to_frame(), how="cross", maintain_order="left_right")
+    together = model.predict(pairs).gather_every(307)
+    alone = pl.concat(model.predict([pair]) for pair in together["user", "item"].rows())
+    assert alone.equals(together) and alone["neighbours"].sum() > 20
+
+
 def test_of_equally_similar_neighbours_exactly_k_vote():
     rows = [(user, item, 3) for user in "abcde" for item in "xy"] + [
         (user, "z", 2 * (user < "d") + 2) for user in "bcde"

@@ -4,6 +4,8 @@ A search fills the rows `found_spans`, `found` and `weights`, and leaves its zer
 is three numbers: Σ weight × vote, Σ weight, and how many voted. NaN is no rating.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kithrec.kernels.jit import Array, helper, kernel
@@ -28,32 +30,63 @@ def _similarity(sums: Array, row: int, pearson: bool, shrinkage: float) -> float
     return cosine * ((n - 1) / (n - 1 + shrinkage)) if shrinkage else cosine
 
 
+@helper
+def _mark_few(
+    pair_spans: Array, row: int, pair_rows: Array, spans: Array, voters: Array, out: Array, mark: int
+) -> bool:
+    """Marks the voters of this row's pairs, unless they are so many that testing for the mark would not pay."""
+    room = len(out) // 8
+    for pair in range(pair_spans[row, 0], pair_spans[row, 1]):
+        start, stop = spans[pair_rows[pair], 0], spans[pair_rows[pair], 1]
+        room -= stop - start
+        if room < 0:
+            return False
+        for place in range(start, stop):
+            out[voters[place]] = mark
+    return True
+
+
+@helper
+def _meet(other: int, b: float, powers: Any, sums: Array, met: Array, count: np.uint64) -> np.uint64:
+    """Adds the polynomial in the other's rating b to their sums, and returns how many have been met."""
+    if not np.isnan(b):
+        met[count] = other
+        count += np.uint64(cell(sums, other, COUNT) == 0)
+        store(sums, other, 0, load(sums, other, 0) + (powers[0] + (powers[1] + powers[2] * b) * b))
+    return count
+
+
 @kernel
 def find_similar(
     spans: Array, index: Array, values: Array, selves: Array, via_spans: Array, via_index: Array, via_ratings: Array,
-    via_levels: Array, levels: Array, pearson: bool, shrinkage: float, sums: Array, found_spans: Array, found: Array,
-    weights: Array,
+    via_levels: Array, levels: Array, pair_spans: Array, pair_rows: Array, voter_spans: Array, voters: Array,
+    pearson: bool, shrinkage: float, sums: Array, found_spans: Array, found: Array, weights: Array,
 ) -> None:  # fmt: skip
     """For each row, the others with a positive cosine or correlation over their n common ratings.
 
     `via` is the transpose, whose ratings count less the levels of their entry in `index` and of their own row. A
     similarity is shrunk by (n − 1) / (n − 1 + shrinkage). All six sums of a pair are one polynomial in its rating b.
+    Where there are pairs, as in `tally_pairs`, a row with few possible voters is compared with them alone.
     """
     terms, met, end = np.zeros((3, LANES), np.float32), np.empty(len(sums) + 1, np.uint32), 0
     terms[0, COUNT] = terms[1, SUM_B] = terms[2, SQUARES_B] = 1
+    wanted = np.zeros(len(sums), np.uint32)
     for row in range(len(spans)):
-        count = np.uint64(0)
+        count, mark = np.uint64(0), np.uint32(row + 1)
+        few = len(pair_spans) > 0 and _mark_few(pair_spans, row, pair_rows, voter_spans, voters, wanted, mark)
         for k in range(spans[row, 0], spans[row, 1]):
             a, via, level = values[k], index[k], via_levels[k]
             terms[0, SUM_A], terms[0, SQUARES_A], terms[1, PRODUCTS] = a, a * a, a
-            constant, linear, square = load(terms, 0, 0), load(terms, 1, 0), load(terms, 2, 0)
-            for place in range(np.uint64(via_spans[via, 0]), np.uint64(via_spans[via, 1])):
+            powers = load(terms, 0, 0), load(terms, 1, 0), load(terms, 2, 0)
+            first, last = np.uint64(via_spans[via, 0]), np.uint64(via_spans[via, 1])
+            # Two loops, because a test for the mark in the second would slow it by half.
+            for place in range(first, last if few else first):
                 other = np.uint32(via_index[place])
-                b = via_ratings[place] - (level + levels[other])
-                if not np.isnan(b):
-                    met[count] = other
-                    count += np.uint64(cell(sums, other, COUNT) == 0)
-                    store(sums, other, 0, load(sums, other, 0) + (constant + (linear + square * b) * b))
+                if wanted[other] == mark:
+                    count = _meet(other, via_ratings[place] - (level + levels[other]), powers, sums, met, count)
+            for place in range(first, first if few else last):
+                other = np.uint32(via_index[place])
+                count = _meet(other, via_ratings[place] - (level + levels[other]), powers, sums, met, count)
         found_spans[row, 0], kept = end, np.uint64(0)
         for place in range(count):  # Most share just one rating, which any shrinkage makes worthless.
             other = met[kept] = met[place]

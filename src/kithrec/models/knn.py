@@ -13,7 +13,7 @@ from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels.jit import Array
 from kithrec.kernels.lanes import LANES, aligned_zeros
 from kithrec.kernels.neighbours import find_similar, tally_neighbours
-from kithrec.models.neighbours import NeighbourModel, Neighbours, NeighbourSettings, centre_of, room_for, tallied
+from kithrec.models.neighbours import NONE, NeighbourModel, Neighbours, NeighbourSettings, centre_of, room_for, tallied
 from kithrec.models.scorer import Pairs, People, Reason, Request, Scorer
 from kithrec.models.settings import Between, setting
 from kithrec.models.validation import rmse
@@ -54,7 +54,7 @@ class SimilarUsers(Neighbours):
         rows, via, count = self._rows(data, people, anchors)
         return np.minimum(np.bincount(rows.owners(), via.select(rows.index).sizes, len(rows)), count)
 
-    def find(self, data: Dataset, people: People, anchors: Array) -> Rows:
+    def find(self, data: Dataset, people: People, anchors: Array, asked: Rows = NONE, ballots: Rows = NONE) -> Rows:
         rows, via, count = self._rows(data, people, anchors)
         selves, own, levels, via_levels = self._levels(data, people, anchors)
         if self.similarity == "centred":
@@ -66,8 +66,8 @@ class SimilarUsers(Neighbours):
         found = room_for(self.reach(data, people, anchors))
         find_similar(
             rows.spans, rows.index, values, selves, via.spans, via.index, via["rating"], shared, levels,
-            self.similarity == "pearson", self.shrinkage, aligned_zeros(count, LANES),
-            found.spans, found.index, found["weight"],
+            asked.spans, asked.index, ballots.spans, ballots.index, self.similarity == "pearson", self.shrinkage,
+            aligned_zeros(count, LANES), found.spans, found.index, found["weight"],
         )  # fmt: skip
         return found
 

@@ -25,6 +25,7 @@ from kithrec.models.validation import held_out, rmse
 
 BLOCK = 1 << 20  # About how many neighbours one thread holds while it predicts.
 DAMPINGS = np.append(0, 2.0 ** np.arange(-7, 8))
+NONE = Rows.empty(0)
 IMMOVABLE = 1e30  # A shrinkage at which a bias stays 0.
 
 
@@ -73,8 +74,8 @@ class Neighbours(Scorer):
         """At most how many neighbours each anchor has."""
         raise NotImplementedError
 
-    def find(self, data: Dataset, people: People, anchors: Array) -> Rows:
-        """Each anchor's neighbours, with a positive "weight"."""
+    def find(self, data: Dataset, people: People, anchors: Array, asked: Rows = NONE, ballots: Rows = NONE) -> Rows:
+        """Each anchor's neighbours, with a positive "weight". Those outside its `asked` `ballots` may be left out."""
         raise NotImplementedError
 
     def reason(self, person: People, pull: float, voters: Array) -> Reason:
@@ -89,8 +90,8 @@ class Neighbours(Scorer):
         asked = Rows.group(places, len(anchors), rows, {"place": known})
 
         def count(start: int, stop: int) -> None:
-            found = self.find(data, people, anchors[start:stop])
-            self._tally(found, asked.select(np.arange(start, stop)), ballots, levels, tallies)
+            some = asked.select(np.arange(start, stop))
+            self._tally(self.find(data, people, anchors[start:stop], some, ballots), some, ballots, levels, tallies)
 
         run(count, cut(self.reach(data, people, anchors), BLOCK, len(anchors)))
         tallies[known, 0] -= shared * tallies[known, 1]

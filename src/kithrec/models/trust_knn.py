@@ -9,7 +9,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
 from kithrec.kernels.neighbours import find_trusted
-from kithrec.models.neighbours import NeighbourModel, Neighbours, NeighbourSettings, centre_of, room_for
+from kithrec.models.neighbours import NONE, NeighbourModel, Neighbours, NeighbourSettings, centre_of, room_for
 from kithrec.models.scorer import FRIENDS, HISTORY, People, Reason
 from kithrec.models.settings import Between, setting
 
@@ -31,7 +31,7 @@ class Trusted(Neighbours):
         direct = people.trusts.select(anchors).sizes
         return direct if self.hops == 1 else direct + (direct > 0) * len(data.users)
 
-    def find(self, data: Dataset, people: People, anchors: Array) -> Rows:
+    def find(self, data: Dataset, people: People, anchors: Array, asked: Rows = NONE, ballots: Rows = NONE) -> Rows:
         own, links, found = people.trusts.select(anchors), data.trusts, room_for(self.reach(data, people, anchors))
         find_trusted(
             own.spans, own.index, own["weight"], people.codes[anchors].astype(np.int32),
