@@ -55,10 +55,7 @@ class Encoding:
     def names(self) -> list[str]:
         if self.kind not in ("flag", "number"):
             return [f"{self.column}{'~' if self.kind == 'text' else '='}{value}" for value in self.values]
-        edges = [f"{edge:.10g}" for edge in self.edges]
-        inner = [f"{low}<={self.column}<{high}" for low, high in pairwise(edges)]
-        bins = [f"{self.column}<{edges[0]}", *inner, f"{self.column}>={edges[-1]}"] if edges else []
-        return [self.column, *bins]
+        return [self.column, *self._bins("{name}<{high}", "{low}<={name}<{high}", "{name}>={low}")]
 
     @property
     def phrases(self) -> list[str]:
@@ -69,10 +66,8 @@ class Encoding:
             ]
         if self.kind == "text":
             return [f"the word “{value}”" for value in self.values]
-        edges = [f"{edge:.10g}" for edge in self.edges]
-        inner = [f"{low}–{high}" for low, high in pairwise(edges)]
-        bins = [f"under {edges[0]}", *inner, f"from {edges[-1]}"] if edges else []
-        return [f"its {self.column}" if self.spread else self.column, *(f"{self.column} {each}" for each in bins)]
+        bins = self._bins("{name} under {high}", "{name} {low}–{high}", "{name} from {low}")
+        return [f"its {self.column}" if self.spread else self.column, *bins]
 
     def encode(self, column: pl.Series) -> Entries:
         if self.kind in ("flag", "number"):
@@ -84,6 +79,14 @@ class Encoding:
             return rows, features, np.ones(len(rows))
         weights = np.array(self.weights)[features]
         return rows, features, weights / np.sqrt(np.bincount(rows, weights**2))[rows]
+
+    def _bins(self, first: str, inner: str, last: str) -> list[str]:
+        """Each bin in words, by these patterns."""
+        ends = pairwise(["", *(f"{edge:.10g}" for edge in self.edges), ""] if self.edges else [])
+        return [
+            (last if not high else inner if low else first).format(name=self.column, low=low, high=high)
+            for low, high in ends
+        ]
 
     def _learn_scale(self, numbers: Array) -> None:
         if not len(numbers) or (numbers.min() >= 0 and numbers.max() <= 1):

@@ -10,7 +10,6 @@ from kithrec.kernels.hashing import mix
 from kithrec.kernels.jit import Array, helper, kernel
 from kithrec.kernels.lanes import LANES, cell, load, splat, store
 from kithrec.kernels.ridge import solve_definite
-from kithrec.kernels.sparse import lower_bound
 from kithrec.kernels.top import dot
 
 NEWTON_STEPS = 8
@@ -152,18 +151,6 @@ def divide(start: int, stop: int, values: Array, scale: np.float32, divisors: Ar
         values[k] *= scale / divisors[k]
         total += values[k] * probe[k]
     return total
-
-
-@kernel
-def add_effects(spans: Array, index: Array, effects: Array, owners: Array, context: Array, out: Array) -> None:
-    """Adds each owner's effect for each value in its row of `context`. An owner's row is sorted by value."""
-    for pair in range(len(owners)):
-        if 0 <= owners[pair] < len(spans):
-            first, last = spans[owners[pair], 0], spans[owners[pair], 1]
-            for column in range(context.shape[1]):
-                place = lower_bound(index, first, last, context[pair, column])
-                if place < last and index[place] == context[pair, column]:
-                    out[pair] += effects[place]
 
 
 @kernel

@@ -1,5 +1,7 @@
 """Turns what a scorer computes into the frames that users get."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -79,7 +81,7 @@ def explanation_frame(
 ) -> pl.DataFrame:
     reasons = sorted(scorer.explain(data, person, item, request), key=lambda reason: -reason.contribution)
     ends = {"user": name, "item": data.items.ids.texts.raw(item).decode()}
-    evidence = {
+    evidence: dict[str, list[Any]] = {
         "items": [data.items.ids.texts.listed(reason.items) for reason in reasons],
         "friends": [data.users.ids.texts.listed(reason.users) for reason in reasons],
         "features": [[data.items.feature_names[each] for each in reason.features] for reason in reasons],

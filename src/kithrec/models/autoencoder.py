@@ -44,10 +44,9 @@ class Encoder:
         problem = Denoising(clean, damaged.filter(random.random(len(clean.index)) >= DROPPED), width)
         if not problem.variance > 1e-6:
             return None
-        point = random.standard_normal((width + 1) * min(size, width), np.float32) / np.float32(
-            3 * problem.variance**0.5
-        )
-        for step in islice(minimise(problem.evaluate, point, problem.curvature(min(size, width))), STEPS):
+        size = min(size, width)
+        point = random.standard_normal((width + 1) * size, np.float32) / np.float32(3 * problem.variance**0.5)
+        for step in islice(minimise(problem.evaluate, point, problem.curvature(size)), STEPS):
             point = step[0]
         weights = problem.shifted(point)
         hidden = _hidden(clean, weights)
@@ -74,10 +73,8 @@ class Encoder:
         features, described = features.packed(), np.flatnonzero(features.sizes)
         codes = self.codes(features)[described]
         rows, axes = np.indices(codes.shape).reshape(2, -1)
-        owners, index = (
-            np.append(features.owners(), described[rows]),
-            np.append(features.index, len(self.weights) - 1 + axes),
-        )
+        owners = np.append(features.owners(), described[rows])
+        index = np.append(features.index, len(self.weights) - 1 + axes)
         return Rows.group(owners, len(features), index, {"value": np.append(features["value"], codes)})
 
 

@@ -37,15 +37,11 @@ class Biases(FactorScorer):
         """Alternates between the sides. A shrinkage is the noise's variance over the biases' (empirical Bayes)."""
         given = (settings.user_shrinkage, settings.item_shrinkage) if settings else (None, None)
         mean = float(ratings["rating"].mean(dtype=np.float64))
-        codes, residuals = (
-            (ratings.owners().astype(np.intp), ratings.index.astype(np.intp)),
-            ratings["rating"] - np.float64(mean),
-        )
+        codes = ratings.owners().astype(np.intp), ratings.index.astype(np.intp)
+        residuals = ratings["rating"] - np.float64(mean)
         counts = [ratings.sizes, np.bincount(codes[1], minlength=items)]
-        biases, shrinkages = (
-            [np.zeros(len(count)) for count in counts],
-            [5.0 if each is None else each for each in given],
-        )
+        biases = [np.zeros(len(count)) for count in counts]
+        shrinkages = [5.0 if each is None else each for each in given]
         for _ in range(ROUNDS):
             for side in (1, 0):
                 sums = np.bincount(codes[side], residuals, len(counts[side])) + counts[side] * biases[side]

@@ -136,11 +136,10 @@ class ContentScorer(Scorer):
         theta, own = self.profile(data, person), data.items.features.span(item)
         features = data.items.features.index[own]
         who = "you" if self.basis(data, person)[0] == HISTORY else "people"
+        parts = theta[features] * data.items.features["value"][own]
         return [Reason("baseline", theta[-1], "your usual rating")] + [
             Reason("content", part, f"{who} rate {{features}} {'higher' if part > 0 else 'lower'}", features=[feature])
-            for feature, part in zip(
-                features.tolist(), theta[features] * data.items.features["value"][own], strict=True
-            )
+            for feature, part in zip(features.tolist(), parts, strict=True)
             if part
         ]
 

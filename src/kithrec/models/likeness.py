@@ -28,7 +28,8 @@ def similar_frame(data: Dataset, scorer: Scorer, role: str, name: Id, n: int, by
     if by is not None and by not in ways:
         raise unknown("way to compare", by, ways)
     code = known_code(side, role, name)
-    met = len((data.history if role == "user" else data.raters).select(np.array([code])).positions()) > 0
+    asked = np.array([code], np.int32)
+    met = (data.history if role == "user" else data.raters).select(asked).sizes[0] > 0
     lists, basis = Lists.empty(1, min(n, len(side))), POPULATION
     for way in [by] if by else ways[0 if met else 1 :]:
         scores = scorer.similarities(data, role, code) if way == "profile" else _from_data(data, role, code, way)
@@ -41,9 +42,7 @@ def similar_frame(data: Dataset, scorer: Scorer, role: str, name: Id, n: int, by
             top_of_scores(table, allowed, nothing.spans, nothing.index, lists.items, lists.scores)
             basis = {"features": FEATURES, "friends": FRIENDS}.get(way, HISTORY)
             if way == "profile" and not met:
-                basis = (
-                    scorer.basis(data, People.of(data, np.array([code], np.int32)))[0] if role == "user" else FEATURES
-                )
+                basis = scorer.basis(data, People.of(data, asked))[0] if role == "user" else FEATURES
             break
     codes = lists.items[lists.items >= 0]
     return pl.DataFrame(

@@ -8,8 +8,8 @@ from kithrec.data import sound
 from kithrec.data.arrays import grown, pair_keys, rows_of
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
-from kithrec.kernels.gradient import add_effects
 from kithrec.kernels.jit import Array
+from kithrec.kernels.lookup import add_effects
 
 
 @dataclass
@@ -23,12 +23,11 @@ class ContextEffects:
 
     def offsets(self, users: Array, items: Array, context: Array) -> Array:
         """For pairs of codes, each with a row of context. The code -1 adds nothing."""
-        out, context = (
-            rows_of(self.common, context.ravel()).reshape(context.shape).sum(axis=1),
-            context.astype(np.int32),
-        )
-        for rows, owners in ((self.users, users), (self.items, items)):
-            add_effects(rows.spans, rows.index, rows["effect"], owners.astype(np.int32), context, out)
+        out = rows_of(self.common, context.ravel()).reshape(context.shape).sum(axis=1)
+        cells = context.shape[1], context.astype(np.int32).ravel(), np.empty(0, np.float32)
+        for rows, codes in ((self.users, users), (self.items, items)):
+            owners = codes.astype(np.int32)
+            add_effects(0, len(out), owners, rows.spans, owners, *cells, rows.spans, rows.index, rows["effect"], out)
         return out
 
     def make_room(self, data: Dataset) -> None:

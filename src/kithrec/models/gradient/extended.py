@@ -55,11 +55,9 @@ class ExtendedFactors(TrustFactors):
 
     def score(self, data: Dataset, people: People, pairs: Pairs) -> Array:
         scores = super().score(data, people, pairs)
-        return (
-            scores + self.context.offsets(people.codes[pairs.person], pairs.item, pairs.context)
-            if self.context
-            else scores
-        )
+        if self.context:
+            scores += self.context.offsets(people.codes[pairs.person], pairs.item, pairs.context)
+        return scores
 
     def rank(self, data: Dataset, people: People, request: Request, eligible: Eligible, n: int) -> Lists:
         if not self.context or (request.context < 0).all():

@@ -36,16 +36,8 @@ class Mixer:
 
     def times(self, vectors: Array, out: Array | None = None, transposed: bool = False) -> Array:
         out, links = np.empty_like(vectors) if out is None else out, self.transpose if transposed else self.links
-        run(
-            kernels.mix_rows,
-            self._blocks[transposed],
-            links.spans,
-            links.index,
-            links["value"],
-            self.shares,
-            vectors,
-            out,
-        )
+        entries = links.spans, links.index, links["value"]
+        run(kernels.mix_rows, self._blocks[transposed], *entries, self.shares, vectors, out)
         return out
 
     def spread(self, counts: Array) -> Array:
