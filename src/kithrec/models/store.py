@@ -9,10 +9,12 @@ import json
 import mmap
 import os
 import zlib
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
@@ -113,7 +115,7 @@ class ModelFile:
 
     def _array(self, name: str, dtype: str, shape: list[int], spare: int, checksum: int) -> Array:
         sound.holds(np.dtype(dtype).kind in "biuf" and min(spare, *shape) >= 0)
-        if not np.prod(shape[1:]):
+        if 0 in shape[1:]:
             return np.empty(shape, dtype)
         (start, stop), (after, end) = (self._header[key]["data_offsets"] for key in (name, f"{name}+"))
         if self._start + end > len(self._bytes):
@@ -127,8 +129,9 @@ class ModelFile:
 
     def _claim(self, start: int, end: int) -> bool:
         """Arrays must not overlap, or an update of one would rewrite the indices of another."""
-        self._claims.append((start, end))
-        return all(end <= other_start or other_end <= start for other_start, other_end in self._claims[:-1])
+        place = bisect(self._claims, (start, end))
+        self._claims.insert(place, (start, end))
+        return all(left[1] <= right[0] for left, right in pairwise(self._claims[max(place - 1, 0) : place + 2]))
 
 
 def _verify(content: bytes | memoryview, checksum: int) -> None:
