@@ -45,7 +45,7 @@ IDS = ("text", "integer")
 WAYS = ("python", "command", "http")
 SERVED = (DEFAULT, "als")  # The command and the server do not depend on the model.
 SEED = 271
-CALLS, BUDGET = 40, 0.1  # An operation is repeated this often, or until it has taken this many seconds.
+CALLS, BUDGET = 25, 0.05  # An operation is repeated this often, or until it has taken this many seconds.
 PAIRS, LISTS, ROWS = 10_000, 300, 1_000  # In a batch.
 
 

@@ -1,4 +1,4 @@
-"""LIBMF at rank 32, 20 epochs and λ 0.05.
+"""LIBMF at rank 32.
 
 Its package builds without vector code or threads unless it is installed with
 CFLAGS and CXXFLAGS "-O3 -march=native -DUSEAVX -DUSEOMP -fopenmp" and LDFLAGS "-fopenmp".
@@ -12,10 +12,10 @@ from libmf.mf import MF
 from kithrec.kernels.runner import CORES
 
 
-def fit_libmf(case: Case, epochs: int = 20) -> tuple[float, float]:
+def fit_libmf(case: Case, epochs: int = 20, penalty: float = 0.05) -> tuple[float, float]:
     """Returns the seconds spent on training, and the test's RMSE. The cases' ids are small whole numbers."""
     triples = np.ascontiguousarray(case.train.select("user", "item", "rating").to_numpy(), np.float32)
-    penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": 0.05, "lambda_q2": 0.05}
+    penalties = {"lambda_p1": 0, "lambda_q1": 0, "lambda_p2": penalty, "lambda_q2": penalty}
     model = MF(k=32, nr_iters=epochs, nr_threads=CORES, quiet=True, **penalties)
     seconds, _ = timed(model.fit, triples)
     # Its own predict gives wrong numbers. Ids that it never saw have NaN factors, or none.

@@ -44,7 +44,7 @@ def ratings(case: Case) -> Iterator[tuple[str, Points]]:
     for model in (kr.PMF(), kr.ItemKNN(), kr.Bias()):
         yield f"kithrec {model.name}", [ours(model, bare)]
     yield "myFM", [fit_myfm(case, 10, sweeps) for sweeps in (15, 50, 200)]
-    yield "LIBMF", [fit_libmf(case, epochs) for epochs in (5, 10, 20)]
+    yield "LIBMF", [fit_libmf(case, epochs, 0.1) for epochs in (5, 10, 20)]  # At λ 0.05 it overfits this case.
     yield "Surprise SVD", [surprises(SVD(random_state=0))]
     by_items = {"name": "pearson_baseline", "user_based": False}
     yield "Surprise KNNBaseline", [surprises(KNNBaseline(sim_options=by_items, verbose=False))]
