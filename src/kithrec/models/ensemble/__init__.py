@@ -47,13 +47,11 @@ class Ensemble(Model[EnsembleSettings]):
 
     def memory(self, data: Dataset) -> float:
         rows, links, items = len(data.history.index), len(data.trusts.index), len(data.items)
-        vectors = 4 * (self.settings.rank or 128) * len(data.users)
-        ease = 5 * min(ease_items(rows, self.settings.ease_items), items) ** 2
-        kept = 14 * rows + vectors + 120 * items
-        rehearsing = (
-            60 * rows + 50 * links + 3 * vectors + 200 * items + ease + 50_000 * min(self.settings.questions, rows)
-        )
-        return max(rehearsing, bayes.memory(data) if (bayes := self._bayes(data)) else 0) + kept
+        settings, rater = self.settings, self._bayes(data)
+        vectors = 8 * (settings.rank or 128) * len(data.users)
+        ease = 5 * min(ease_items(rows, settings.ease_items), items) ** 2
+        rehearsal = 60 * rows + 30 * links + 200 * items + vectors + ease + 30_000 * min(settings.questions, rows)
+        return max(rehearsal, rater.memory(data) if rater else 0)
 
     def learn(self, data: Dataset) -> Blend:
         settings = self.settings
