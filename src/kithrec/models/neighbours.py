@@ -141,7 +141,8 @@ class Neighbours(Scorer):
         centres, tallies = self.tallies(data, person, pair)
         if pull := float(self.voted(centres, tallies)[0] - centres[0]):
             anchors, rows, ballots, levels, shared = self._ballots(data, person, pair.person, pair.item)
-            found, ratings = self.find(data, person, anchors).packed(), ratings_in(ballots.only("rating").select(rows))
+            found = self.find(data, person, anchors, Rows(np.array([[0, 1]]), rows), ballots).packed()
+            ratings = ratings_in(ballots.only("rating").select(rows))
             voters, near, rated = np.intersect1d(found.index, ratings.index, return_indices=True)
             weights = found["weight"][near]
             pulls = np.sign(pull) * weights * (ratings["rating"][rated] - levels[voters] - shared)
@@ -170,6 +171,10 @@ class NeighbourModel(Model[N]):
     def voters(self, data: Dataset) -> list[Neighbours]:
         """The model's scorers, with any damping."""
         raise NotImplementedError
+
+    def memory(self, data: Dataset) -> float:
+        """Validation has its own copy of the ratings, in both orders."""
+        return super().memory(data) + 20.0 * len(data.history.index)
 
     def damped(self, data: Dataset, validate: bool = False) -> tuple[list[Neighbours], list[Array]]:
         """The scorers with the given or the best damping, and their errors on a validation slice if one was used."""

@@ -111,6 +111,7 @@ class TrustSVD(GradientModel[TrustSVDSettings]):
     name = "trustsvd"
     Settings = TrustSVDSettings
     Fitted = ImplicitFactors
+    vectors_each = 2
     search_space: ClassVar = SEARCH_SPACE | {
         "regularization": Between(0.1, 20, log=True),
         "link_weight": Between(0.01, 20, log=True),

@@ -31,9 +31,15 @@ SEARCH_SPACE = {"rank": Between(2, 64, log=True), "regularization": Between(0.01
 
 class GradientModel(Model[G]):
     Fitted: ClassVar[type[Factors]] = Factors
+    vectors_each: ClassVar = 1  # For a user or an item.
 
     def objective(self, data: Dataset) -> Objective:
         raise NotImplementedError
+
+    def memory(self, data: Dataset) -> float:
+        """The optimiser holds about two dozen copies of the parameters. Without ratings, untouched pairs are added."""
+        rows = len(data.history.index) * (1 if data.rated else 1 + getattr(self.settings, "negatives", 0))
+        return 90.0 * (rows + self.vectors_each * (self.settings.rank + 1) * (len(data.users) + len(data.items)))
 
     def learn(self, data: Dataset) -> Factors:
         self.ratings(data)
