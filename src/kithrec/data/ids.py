@@ -48,8 +48,8 @@ class Texts:
 
     def take(self, codes: Array | None = None) -> pl.Series:
         """The texts with these codes, or all."""
-        if codes is not None and len(codes) <= FEW + len(self) // 30:
-            return pl.Series(self.listed(codes), dtype=pl.String)
+        if len(self if codes is None else codes) <= FEW + len(self) // 30:
+            return pl.Series(self.listed(range(len(self)) if codes is None else codes), dtype=pl.String)
         start, size = pl.Series(self.rows.spans[:, 0]), pl.Series(self.rows.sizes)
         cut = pl.lit(self.rows.index.tobytes()).bin.slice(start, size).cast(pl.String)
         texts = pl.select(pl.when(size > 0).then(cut)).to_series() if len(self) else pl.Series(dtype=pl.String)
