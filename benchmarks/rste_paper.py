@@ -29,6 +29,11 @@ def model_for(alpha: float | None, rank: int, published: bool) -> kr.Model:
     return kr.SoRec(rank=rank, **(shared if published else {}))
 
 
+def judged(model: kr.Model, train: kr.Dataset, test: pl.DataFrame) -> tuple[str, str]:
+    gaps = model.fit(train).predict(test)["prediction"] - test["rating"]
+    return f"{gaps.abs().mean():.4f}", f"{gaps.pow(2).mean() ** 0.5:.4f}"
+
+
 def tables(bench: Bench) -> Table:
     case = bench.case("filmtrust" if bench.quick else "epinions")
     rows = pl.concat(part["user", "item", "rating"] for part in (case.train, case.test))
@@ -36,14 +41,12 @@ def tables(bench: Bench) -> Table:
 
     @cache
     def errors(alpha: float | None, published: bool, percent: int, rank: int) -> tuple[str, str]:
-        train, test = split(data, percent)
-        gaps = model_for(alpha, rank, published).fit(train).predict(test)["prediction"] - test["rating"]
-        return f"{gaps.abs().mean():.4f}", f"{gaps.pow(2).mean() ** 0.5:.4f}"
+        return judged(model_for(alpha, rank, published), *split(data, percent))
 
-    yield ["Settings", "Training", "d", *METHODS]
+    yield ["Settings", "Training", "d", *METHODS, "`bias`"]
     for published, percent, rank in ((True, 80, 10), (True, 80, 5), (True, 90, 10), (True, 90, 5), (False, 80, 10)):
         cells = (" / ".join(errors(alpha, published, percent, rank)) for alpha in METHODS.values())
-        yield [SETTINGS[published], f"{percent}%", rank, *cells]
+        yield [SETTINGS[published], f"{percent}%", rank, *cells, " / ".join(judged(kr.Bias(), *split(data, percent)))]
     yield "alpha"
     yield ["RMSE at 80%, d = 10", *(f"α = {alpha:g}" for alpha in ALPHAS)]
     for published, label in SETTINGS.items():
