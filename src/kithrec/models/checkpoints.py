@@ -24,7 +24,7 @@ from kithrec.models import store
 from kithrec.progress import log, track
 
 T = TypeVar("T")
-INTERVAL = 30.0  # The seconds of work that are worth a checkpoint.
+INTERVAL = 10.0  # The seconds of work that are worth a checkpoint.
 THRIFT = 20  # A loop works at least this many times as long as it writes.
 SUFFIX = ".checkpoint"
 

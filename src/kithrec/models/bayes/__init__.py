@@ -15,7 +15,7 @@ from kithrec.models.settings import setting
 __all__ = ["MOST_SAMPLED", "SAMPLED", "Bayes", "BayesSettings", "Posterior"]
 
 MOST_SAMPLED = 1 << 25
-SAMPLED = "The most ratings that the sampler holds, at about 150 bytes each. Users past that are folded in."
+SAMPLED = "The most ratings that the sampler holds, at about 170 bytes each. Users past that are folded in."
 
 
 @dataclass(frozen=True)
