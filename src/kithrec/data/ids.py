@@ -48,8 +48,11 @@ class Texts:
 
     def take(self, codes: Array | None = None) -> pl.Series:
         """The texts with these codes, or all."""
-        if len(self if codes is None else codes) <= FEW + len(self) // 30:
+        if len(self if codes is None else codes) <= 5 * FEW:
             return pl.Series(self.listed(range(len(self)) if codes is None else codes), dtype=pl.String)
+        if codes is not None and len(codes) < len(self):  # The cost must not follow the size of the column.
+            distinct, places = np.unique(codes, return_inverse=True)
+            return Texts(self.rows.select(distinct).packed()).take().gather(places)
         start, size = pl.Series(self.rows.spans[:, 0]), pl.Series(self.rows.sizes)
         cut = pl.lit(self.rows.index.tobytes()).bin.slice(start, size).cast(pl.String)
         texts = pl.select(pl.when(size > 0).then(cut)).to_series() if len(self) else pl.Series(dtype=pl.String)

@@ -30,6 +30,8 @@ def tie_by_items(crowd: Crowd, persons: Persons, row: int, scratch: Scratch) -> 
         overlap, rare = strength / np.float32(np.sqrt(np.sqrt(size + 2))), strength / np.float32(size + 1)
         of_late = overlap * lateness(seed)
         for k in range(np.uint64(raters.spans[item, 1] - read), np.uint64(raters.spans[item, 1])):
+            prefetch(slots, raters.index[k])
+        for k in range(np.uint64(raters.spans[item, 1] - read), np.uint64(raters.spans[item, 1])):
             user = raters.index[k]
             if user != previous and user != code:
                 agrees = HALF if len(raters.value) and raters.value[k] < crowd.liked else ONE
@@ -63,7 +65,10 @@ def choose_peers(crowd: Crowd, code: int, scratch: Scratch) -> None:
     """Normalises the ties, and fills `peers` with the best in each way."""
     ties, keys, closest, count = scratch.ties, scratch.peer_keys, np.float32(1e-9), scratch.counts[at.USERS]
     for slot in range(np.uint64(1), np.uint64(count)):
-        prefetch(crowd.tastes.spans, scratch.users[min(np.int64(slot) + AHEAD, count - 1)])
+        coming = min(np.int64(slot) + AHEAD, count - 1)
+        prefetch(crowd.tastes.spans, scratch.users[coming])
+        prefetch(crowd.trusts.spans, scratch.users[coming] * (ties[coming, WALK] > 0))
+        prefetch(crowd.trusters.spans, scratch.users[coming] * (ties[coming, WALK] > 0))
         user = np.uint32(scratch.users[slot])
         size = size_of(crowd.tastes.spans, user)
         counts = np.float32(size > 0 and user != code)
@@ -145,10 +150,13 @@ def sum_over_peers(crowd: Crowd, scratch: Scratch) -> None:
     slots, items, sums, used = scratch.item_slots, scratch.items, scratch.sums, scratch.counts[at.ITEMS]
     for place in range(scratch.counts[at.PEERS]):
         _prefetch_peer(crowd, scratch.users[scratch.peers[min(place + 1, scratch.counts[at.PEERS] - 1)]])
+        first, last = tastes.spans[scratch.users[scratch.peers[place]]]
+        read = range(np.uint64(first), np.uint64(min(last, first + at.MOST_PEER_ITEMS)))
+        for k in read:
+            prefetch(slots, tastes.index[k])
         _weigh_peer(crowd, scratch.peers[place], scratch)
         steady, fading = load(scratch.shares, 0, 0), load(scratch.shares, 0, LANES)
-        first, last = tastes.spans[scratch.users[scratch.peers[place]]]
-        for k in range(np.uint64(first), np.uint64(min(last, first + at.MOST_PEER_ITEMS))):
+        for k in read:
             slot, used = slot_of(slots, items, used, tastes.index[k])
             strength, older = max(tastes.value[k], ZERO), ONE + rates * (now - times[k])
             store(sums, slot, 0, load(sums, slot, 0) + steady * strength)
