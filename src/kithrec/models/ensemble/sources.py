@@ -1,6 +1,7 @@
 """Everything that the blend's signals are read from, fitted on one Dataset and kept current by updates."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -78,12 +79,11 @@ class Sources:
 
         rank = recipe.rank or whole_lanes(int(np.clip(len(head) // 12, 16, 128)))
         settings = ALSSettings(rank=rank, sweeps=SWEEPS)
-        als = Factorisation.of(
-            *_with_links(within(strengths, places, len(head)), len(head), data), settings, recipe.seed
-        )
+        placed = partial(within, strengths, places, len(head))  # Made twice, so that it takes no room during the fit.
+        als = Factorisation.of(*_with_links(placed(), len(head), data), settings, recipe.seed)
         user_vectors, item_vectors = als.users, als.items[: len(head)]
         if len(als.items) > len(head):  # A user's own vector is from their items alone.
-            user_vectors = solved(within(strengths, places, len(head)), item_vectors, als.precision, als.confidence)
+            user_vectors = solved(placed(), item_vectors, als.precision, als.confidence)
         return cls(
             recipe, clock, tastes, tallies, means, leaders, head, places, ease, item_vectors, user_vectors,
             als.precision, als.confidence, _attribute_vectors(data, user_vectors),
