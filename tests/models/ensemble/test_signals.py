@@ -4,7 +4,6 @@ The twins' data is small enough that no limit on what a pass reads comes into pl
 """
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import polars as pl
@@ -13,14 +12,21 @@ import pytest
 import kithrec as kr
 from kithrec.core.scorer import People
 from kithrec.data.rows import Rows
+from kithrec.models.ensemble.passes import Signals
+from kithrec.models.ensemble.ranker import Ranker
 from kithrec.models.ensemble.signals import SIGNALS, als, item_weights, order, spectrum
 
 USERS, ITEMS, DAY, START = 30, 24, 86_400, 1.7e9
 WORDS = ["red", "green", "blue", "wool", "silk", "sock", "shirt", "hat"]
+BESIDE_RESEMBLANCE = ("popularity", "item weights", "resemblance")  # It reads the proposals of the others.
 
 
 def ensemble(data, **settings):
     return kr.Ensemble(**{"rater": False, "rank": 8, "questions": 1500} | settings).fit(data)
+
+
+def only(signals, names):
+    return Signals(signals.shared, {name: state for name, state in signals.states.items() if name in names})
 
 
 class World:
@@ -62,7 +68,7 @@ class World:
 
     def values(self, name, strangers=False):
         """Columns × users × items, as the pass computes them in the context of home."""
-        signals = self.signals
+        signals = only(self.signals, BESIDE_RESEMBLANCE) if name == "resemblance" else self.signals
         network = signals.aligned(signals.prior())
         asked = Rows.group(np.arange(USERS).repeat(ITEMS), USERS, np.tile(np.arange(ITEMS), USERS), {})
         people, contexts = People.of(self.data, np.arange(USERS, dtype=np.int32)), np.zeros((USERS, 1), np.int32)
@@ -303,10 +309,12 @@ def resemblance_twin(world):
     cosines = terms @ terms.T * (1 - np.eye(ITEMS)) * ~(cold[:, None] & cold)
     shares = cold[:, None] * cosines**2 / (np.sum(cosines**2, axis=1, keepdims=True) + 0.05)
     assert world.analogues == pytest.approx(shares, abs=1e-5)
-    to_candidates = world.values("resemblance")[3]  # It follows from the other signals' proposals.
-    assert (to_candidates[:, cold] > 0).all()
+    proposed = (world.met == 0) & ~cold
+    weighted = np.array(item_weights_twin(world)[:3]) * proposed
+    rated = np.average(weighted / np.maximum(weighted.max(axis=2, keepdims=True), 1e-12), axis=0, weights=[2, 1, 1])
+    merits = (rated + 0.1 * proposed * (world.fans > 0)) * world.likes.any(axis=1, keepdims=True)
     sums = [world.likes @ cosines**2, world.likes @ cosines**4, world.likes @ cosines]
-    return [*sums, to_candidates, world.late @ cosines**2, cold * 1.0]
+    return [*sums, merits @ cosines**2, world.late @ cosines**2, cold * 1.0]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -347,9 +355,12 @@ def test_counts_of_order_follow_updates_and_forgetting_exactly():
 # Each pattern gives data, a request, and the items that should lead its list.
 
 
+def table_of(pairs, columns=("user", "item")):
+    return pl.DataFrame(pairs, schema=columns, orient="row")
+
+
 def noise(random, users=300, items=200, each=8):
-    chosen = [(user, item) for user in range(users) for item in random.choice(items, each, replace=False)]
-    return pl.DataFrame(chosen, schema=["user", "item"], orient="row")
+    return table_of([(user, item) for user in range(users) for item in random.choice(items, each, replace=False)])
 
 
 def dated(rows, random):
@@ -376,13 +387,41 @@ def trend_pattern(random):
     return kr.Dataset.read(rows), {"users": kr.Visitor()}, {910}
 
 
-def clusters(random):
+def item_weights_pattern(random):
+    """A tool is mostly bought in a kit, whose other parts explain each other. Only its refill needs the tool."""
+    kits = [(user, 20 * (user % 10) + part) for user in range(200) for part in range(1, 20)]
+    refills = [(user, 20 * (user % 10) + part) for user in range(200, 270) for part in (0, 1)]
+    return kr.Dataset.read(table_of(kits + refills)), {"users": kr.Visitor([41])}, {40}
+
+
+def neighbours_pattern(random):
     """Users like items of their own tenth of the catalogue."""
     rows = noise(random, items=20).with_columns(item=pl.col("item") + 20 * (pl.col("user") % 10))
     return kr.Dataset.read(rows), {"users": kr.Visitor([41, 42, 43])}, set(range(40, 60))
 
 
-item_weights_pattern = neighbours_pattern = als_pattern = spectrum_pattern = clusters
+def als_pattern(random):
+    """The two halves of a club share links and no item. The visitor has no links, and has had all of one half's."""
+    rows = noise(random, users=480, items=3, each=2).with_columns(item=pl.col("item") + 3 * (pl.col("user") % 32))
+    links = [(user, other) for user in range(480) for other in range(user % 16, user, 16)]
+    data = kr.Dataset.read(rows, trust=table_of(links, ("truster", "trustee")))
+    return data, {"users": kr.Visitor([6, 7, 8])}, {54, 55, 56}
+
+
+def spectrum_pattern(random):
+    """A city takes up the dimensions of ALS, and seven villages are too small for one.
+
+    Villagers go to the city's station, their square and inn, and one of two shops. So no fan joins the two shops of a
+    village, and that of the first village has the most fans.
+    """
+    homes = [(20 + 4 * (turn % 7), 2 + turn // 28) for turn in range(56)] + [(20, 3)]
+    villagers = [
+        (user, item)
+        for user, (square, shop) in enumerate(homes, 300)
+        for item in (0, square, square + 1, square + shop)
+    ]
+    rows = pl.concat([noise(random, items=20), table_of(villagers)])
+    return kr.Dataset.read(rows), {"users": kr.Visitor([30]), "allow": range(23, 48, 4)}, {31}
 
 
 def friends_pattern(random):
@@ -407,9 +446,10 @@ def order_pattern(random):
 
 
 def features_pattern(random):
-    """Users keep to one brand, and the visitor likes items that only the catalogue has."""
+    """Users keep to one flavour, which is a number and no tag. The visitor likes items that nobody has met."""
     rows = noise(random, items=40).with_columns(item=5 * pl.col("item") + pl.col("user") % 5)
-    items = pl.DataFrame({"item": range(220), "brand": ["acme", "bolt", "cove", "dune", "echo"] * 44})
+    flavours = pl.DataFrame(np.tile(0.9 * np.eye(5), (44, 1)), schema=["sweet", "sour", "salty", "bitter", "hot"])
+    items = flavours.with_row_index("item")
     return kr.Dataset.read(rows, items=items), {"users": kr.Visitor([202, 207])}, set(range(2, 220, 5))
 
 
@@ -421,20 +461,25 @@ def context_pattern(random):
 
 
 def resemblance_pattern(random):
-    """Readers keep to a topic that only a rare word of the title tells, and the right item is new."""
+    """Readers keep to a topic that only a rare word of the title tells, and the visitor's one like is new."""
     rows = noise(random, items=10, each=4).with_columns(item=20 * pl.col("item") + pl.col("user") % 20)
     items = pl.DataFrame({"item": range(220), "title": [f"Notes{item} on topic{item % 20}" for item in range(220)]})
-    return kr.Dataset.read(rows, items=items), {"users": kr.Visitor([3, 23]), "allow": range(200, 220)}, {203}
+    return kr.Dataset.read(rows, items=items), {"users": kr.Visitor([203])}, set(range(3, 200, 20))
 
 
-@cache
-def planted(pattern):
-    return pattern(np.random.default_rng(1))
+SHARED_PATTERNS = ("trend", "neighbours", "attributes")  # Other signals find these too.
+
+
+def leads(model, signals, network, request, right):
+    """Whether these signals, under these weights, put a right item first."""
+    model.scorer.ranker = Ranker(signals, network, None)
+    lists = model.recommend(n=50, **request)
+    return int(lists["item"][0]) in right and lists["score"][0] > lists["score"][-1]
 
 
 @pytest.mark.parametrize("signal", SIGNALS, ids=lambda signal: signal.name)
 def test_a_signal_finds_its_planted_pattern(signal):
-    data, request, right = planted(globals()[f"{signal.name.replace(' ', '_')}_pattern"])
+    data, request, right = globals()[f"{signal.name.replace(' ', '_')}_pattern"](np.random.default_rng(1))
     model = ensemble(data, rank=16)
     assert int(model.recommend(**request)["item"][0]) in right
 
@@ -444,6 +489,9 @@ def test_a_signal_finds_its_planted_pattern(signal):
     for kept, finds in ((own, True), (own & False, False)):
         prior = ranker.signals.prior()
         prior.linear[~kept] = 0
-        model.scorer.ranker = type(ranker)(ranker.signals, prior, None)
-        lists = model.recommend(n=50, **request)
-        assert (int(lists["item"][0]) in right and lists["score"][0] > lists["score"][-1]) == finds
+        assert leads(model, ranker.signals, prior, request, right) == finds
+
+    # Nor do all the other signals together.
+    if signal.name not in SHARED_PATTERNS:
+        others = only(ranker.signals, ranker.signals.states.keys() - {signal.name})
+        assert not leads(model, others, others.prior(), request, right)
