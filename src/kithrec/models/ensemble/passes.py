@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array, kernel
 from kithrec.kernels.lanes import whole_lanes
 from kithrec.kernels.runner import cut_evenly, run
+from kithrec.models.ensemble import dispatch
 from kithrec.models.ensemble.chain import chain_of, views_of
 from kithrec.models.ensemble.network import Network, Weights
 from kithrec.models.ensemble.scoring import Answers, Ranking, Samples, serve
@@ -40,13 +41,27 @@ class Aligned:
     weights: Weights
 
 
+class _Views(NamedTuple):
+    """What the pass reads of the model. They are kept from one update to the next."""
+
+    shared: SharedView
+    states: list[tuple[Any, int]]
+    types: bytes
+    built_in: bool  # Whether all signals are the package's own.
+
+    @classmethod
+    def of(cls, shared: SharedView, states: list[tuple[Any, int]]) -> "_Views":
+        built_in = all(view.__module__.startswith("kithrec.") for view, _ in states)
+        return cls(shared, states, dispatch.types_of(shared, *states), built_in)
+
+
 @dataclass
 class Signals:
     shared: Shared
     states: dict[str, Signal]  # By name. One that the data cannot feed is absent.
 
     def __post_init__(self) -> None:
-        self._views: tuple[SharedView, list[tuple[Any, int]]] | None = None  # Kept from one update to the next.
+        self._views: _Views | None = None
 
     @classmethod
     def of(cls, data: Dataset, config: Config, start: Array | None = None) -> "Signals":
@@ -101,11 +116,12 @@ class Signals:
 
         `contexts` has a row for each person.
         """
-        nobody = Rows.empty(len(people))
-        eligible, lists = listing or (Eligible(data.items.available, nobody), Lists.empty(len(people), 0))
+        count = len(people)
+        nobody = Rows.empty(count)
+        eligible, lists = listing or (Eligible(data.items.available, nobody), Lists.empty(count, 0))
         asked = nobody if asked is None else asked
         answers = Answers(
-            traits=np.empty((len(people), len(TRAITS)), np.float32),
+            traits=np.empty((count, len(TRAITS)), np.float32),
             allowed=eligible.allowed,
             banned=sparse_view(eligible.banned),
             items=lists.items,
@@ -114,19 +130,19 @@ class Signals:
             log_odds=np.empty(len(asked.index), np.float32),
             inputs=np.empty((len(asked.index), len(network.usual) * with_inputs), np.float32),
         )
-        if self._views is None:
-            self._views = self.shared.view(data), views_of(SIGNALS, self.states)
-        shared, states = self._views
+        views = self._views = self._views or _Views.of(self.shared.view(data), views_of(SIGNALS, self.states))
         served = self.shared.people_view(data, people, contexts)
         ranking = Ranking(network.weights, network.scales, self._of_own, keep_seen, self.shared.config.new_every)
         codes = max(len(data.users), len(data.items), data.items.width)
-        compiled = _compiled(all(view.__module__.startswith("kithrec.") for view, _ in states))
+        sizes = codes, len(self.shared.factors.precision), network.scales.shape[1]
+        types = views.types + dispatch.types_of(served, ranking, answers, samples)
 
         def serve_block(start: int, stop: int) -> None:
-            work = Work(shared, served, scratch_for(codes, len(self.shared.factors.precision), network.scales.shape[1]))
-            compiled(start, stop, chain_of(states), work, ranking, answers, samples)
+            work = Work(views.shared, served, scratch_for(*sizes))
+            arguments = start, stop, chain_of(views.states), work, ranking, answers, samples
+            dispatch.call(_compiled(views.built_in), types, *arguments)
 
-        run(serve_block, cut_evenly(len(people), 16))
+        run(serve_block, cut_evenly(count, 16))
         return answers
 
     @cached_property
