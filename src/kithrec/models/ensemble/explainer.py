@@ -1,7 +1,10 @@
 """Splits a score into one part for each source, and finds the words for each part."""
 
+import math
+from collections import defaultdict
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +23,21 @@ NEW = Source("new", "it is new here", "nobody has tried it yet")
 VERBS = {Sense.VIEW: "viewed", Sense.CLICK: "viewed", Sense.LIKE: "liked", Sense.PURCHASE: "bought"}
 MIN_FRIENDS = 3  # To speak of fewer people is as good as naming them.
 MIN_SHARE = 0.2  # Of a source's part, that a signal must give before its evidence is cited.
+
+
+class Part(NamedTuple):
+    """What one column adds to a score."""
+
+    source: str
+    signal: str
+    amount: float
+
+
+Parts: TypeAlias = list[Part]
+
+
+def _total(parts: Parts) -> float:
+    return sum(part.amount for part in parts)
 
 
 def parts_by_column(signals: Signals, network: Aligned, traits: Array, inputs: Array) -> Array:
@@ -41,14 +59,15 @@ class Explainer:
         self.network = network
         interactions, events, vectors = signals.shared.histories(data, people)
         self.person = Person(data, signals.shared, people, request, interactions.packed(), events.packed(), vectors[0])
-        self.sources = np.array([column.source.name for column in signals.columns.values()])
-        self.owners = np.array([signal.name for signal in signals.owners])
+        columns = zip(signals.columns.values(), signals.owners, strict=True)
+        self.origins = [(column.source.name, signal.name) for column, signal in columns]
+        self._verbs: dict[int, str] = {}  # The reasons of one list cite the same few items again and again.
 
     def reasons(self, items: list[int]) -> list[list[Reason]]:
         """For each item, parts that add up to its score."""
         person = self.person
         request = self.person.request
-        asked = Rows(np.array([[0, len(items)]]), np.array(items, np.int32))
+        asked = Rows.single(np.array(items, np.int32))
         answers = self.signals.run(
             person.data,
             self.network,
@@ -59,46 +78,49 @@ class Explainer:
             with_inputs=True,
         )
         parts = parts_by_column(self.signals, self.network, answers.traits[0], answers.inputs)
-        rows = zip(items, parts, answers.asked.value.tolist(), answers.log_odds.tolist(), strict=True)
+        rows = zip(items, parts.tolist(), answers.asked.value.tolist(), answers.log_odds.tolist(), strict=True)
         return [self._reasons(*row) for row in rows]
 
-    def _sources_for(self, item: int, parts: Array) -> Array:
-        """The source under which each column is explained."""
+    def _by_source(self, item: int, parts: Parts) -> dict[str, Parts]:
+        """The parts under the source by which each is explained."""
         has_likes = len(self.person.likes.index) > 0
         if not self.person.shared.counts[item, PEOPLE]:  # All that is known of it follows from what it is made of.
-            return np.full(len(parts), (CONTENT if has_likes else NEW).name)
-        sources = self.sources
-        popularity = parts * (sources == POPULARITY.name)
-        if popularity.sum() > 0 and (found := self._evidence(item, POPULARITY, popularity)):
-            sources = np.where(sources == POPULARITY.name, found.source, sources)
+            return {(CONTENT if has_likes else NEW).name: parts}
+        sources = defaultdict[str, Parts](list)
+        for part in parts:
+            sources[part.source].append(part)
+        popularity = sources[POPULARITY.name]
+        if _total(popularity) > 0 and (found := self._evidence(item, POPULARITY, popularity)):
+            moved = sources.pop(POPULARITY.name)
+            sources[found.source] += moved
         if self._friends_are_exposed and not self._evidence(item, FRIENDS, parts):
-            sources = np.where(sources == FRIENDS.name, (TASTE if has_likes else POPULARITY).name, sources)
+            sources[(TASTE if has_likes else POPULARITY).name] += sources.pop(FRIENDS.name, [])
         return sources
 
-    def _reasons(self, item: int, parts: Array, score: float, log_odds: float) -> list[Reason]:
-        sources = self._sources_for(item, parts)
-        reasons = [
-            self._reason(item, source, parts * (sources == name))
-            for name, source in self._sources.items()
-            if parts[sources == name].any()
-        ]
+    def _reasons(self, item: int, amounts: list[float], score: float, log_odds: float) -> list[Reason]:
+        parts = [Part(*origin, amount) for origin, amount in zip(self.origins, amounts, strict=True) if amount]
+        sources = self._by_source(item, parts)
+        reasons = [self._reason(item, each, sources[name]) for name, each in self._sources.items() if sources.get(name)]
         if score > log_odds + 1e-4 and self.person.shared.is_new(item):
             reasons.append(Reason(NEW.name, score - log_odds, NEW.favour))
         phrase = STARTING_POINT if score > log_odds - 1e-4 else "it is not on your shortlist"
         return [*reasons, Reason("baseline", score - sum(reason.contribution for reason in reasons), phrase)]
 
-    def _reason(self, item: int, source: Source, parts: Array) -> Reason:
-        part = float(parts.sum())
-        found = self._evidence(item, source, parts) if (part < 0) == (source.name == "dislikes") else None
+    def _reason(self, item: int, source: Source, parts: Parts) -> Reason:
+        total = _total(parts)
+        found = self._evidence(item, source, parts) if (total < 0) == (source.name == "dislikes") else None
         if not found:
-            return Reason(source.name, part, source.favour if part > 0 else source.against)
-        return self._with_verb(replace(found, contribution=part))
+            return Reason(source.name, total, source.favour if total > 0 else source.against)
+        return self._with_verb(replace(found, contribution=total))
 
-    def _evidence(self, item: int, source: Source, parts: Array) -> Reason | None:
-        """That of the signal which gives the most of the part, among those that have any."""
-        own = (self.sources == source.name) & (parts != 0)
-        by_signal = {name: parts[own & (self.owners == name)].sum() * np.sign(parts.sum()) for name in self.owners[own]}
-        for name in sorted(by_signal, key=lambda name: -by_signal[name]):
+    def _evidence(self, item: int, source: Source, parts: Parts) -> Reason | None:
+        """That of the signal which gives the most of the parts, among those that have any."""
+        sign = math.copysign(1, _total(parts))
+        by_signal = defaultdict[str, float](float)
+        for part in parts:
+            if part.source == source.name:
+                by_signal[part.signal] += sign * part.amount
+        for name in sorted(by_signal, key=by_signal.__getitem__, reverse=True):
             matters = by_signal[name] >= MIN_SHARE * max(by_signal.values()) or source == FRIENDS
             if matters and (found := self.signals.states[name].evidence(self.person, item, source)):
                 return found
@@ -108,7 +130,8 @@ class Explainer:
         """Says what the person did about the cited items. Only those that share the strongest one's verb stay."""
         if not reason.items:
             return reason
-        verbs = [self._verb(item) for item in reason.items]
+        self._verbs |= {item: self._verb(item) for item in reason.items if item not in self._verbs}
+        verbs = [self._verbs[item] for item in reason.items]
         items = [item for item, verb in zip(reason.items, verbs, strict=True) if verb == verbs[0]]
         return replace(reason, phrase=f"{reason.phrase}, which you {verbs[0]}", items=items)
 
