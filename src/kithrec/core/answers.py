@@ -10,6 +10,7 @@ from kithrec.core.people import id_texts, known_codes
 from kithrec.core.scorer import BASES, HISTORY, Pairs, People, Scorer
 from kithrec.core.similarity import taste_weights
 from kithrec.data import entries
+from kithrec.data.arrays import filled
 from kithrec.data.dataset import Dataset
 from kithrec.data.filters import remembered
 from kithrec.data.ids import FEW
@@ -39,6 +40,7 @@ MAX_READY_RANK = 1_000
 _BASES = pl.Series(BASES)
 _RANKS = pl.Series(np.arange(MAX_READY_RANK) + 1)
 _TRUTHS = pl.Series([False, True])
+_TYPES = {np.dtype(np.float32): pl.Float32, np.dtype(np.float64): pl.Float64}
 
 
 @dataclass
@@ -71,8 +73,8 @@ def _series(name: str, column: Column) -> pl.Series:
         return column.alias(name)
     if isinstance(column, list):
         return pl.Series(name, column, pl.String)
-    if len(column) <= FEW and column.ndim == 1 and column.dtype == np.float32:  # Polars takes a short list quicker.
-        return pl.Series(name, column.tolist(), pl.Float32)
+    if len(column) <= FEW and column.ndim == 1 and column.dtype in _TYPES:  # Polars takes a short list quicker.
+        return pl.Series(name, column.tolist(), _TYPES[column.dtype])
     return pl.Series(name, column)
 
 
@@ -148,7 +150,7 @@ def predicted_pairs(data: Dataset, scorer: Scorer, pairs: Any, context: Array, l
     )
     ids = {role: id_texts([pair[side] for pair in pairs]) for side, role in enumerate(("user", "item"))}
     contexts = context[None].repeat(len(pairs), axis=0)
-    return _predicted(data, scorer, ids, np.full(len(pairs), np.nan), contexts, level, median)
+    return _predicted(data, scorer, ids, filled(len(pairs), np.nan, np.float64), contexts, level, median)
 
 
 def _predicted(
@@ -189,4 +191,4 @@ def vectors_frame(data: Dataset, scorer: Scorer, model: str, of: str) -> pl.Data
     if (vectors := scorer.vectors(data, role)) is None:
         raise InputError(f"{model} has no vectors: ensemble, als and pmf are among the models that have")
     codes = np.flatnonzero(side.available)
-    return Answer({role: side.ids.texts.take(codes), "vector": vectors[codes]}).frame()
+    return Answer({role: side.ids.texts.take().gather(codes), "vector": vectors.take(codes, 0)}).frame()

@@ -76,7 +76,7 @@ def _elected(ballots: Array, n: int) -> tuple[Array, Array]:
     chosen = []
     scores = []
     for _ in range(min(n, len(items))):
-        votes = (worth / (1 + 2 * had)).mean(axis=0)
+        votes = np.add.reduce(worth / (1 + 2 * had)) / len(ballots)
         chosen.append(best := int(votes.argmax()))
         scores.append(votes[best])
         had[:, 0] += worth[:, best]

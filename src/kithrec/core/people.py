@@ -80,7 +80,7 @@ def ids_given(ids: OneOrMany) -> list[Id]:
 
 def id_texts(ids: OneOrMany) -> list[str]:
     """One id or many, as text."""
-    return texts_of_ids(ids_given(ids))
+    return texts_of_ids(given) if (given := ids_given(ids)) else []
 
 
 def looked_up(side: Side, ids: Sequence[Id]) -> Array:

@@ -150,6 +150,8 @@ class ItemRanker(Ranker):
         if not self.scorer.logits:
             return np.empty(0, np.int32)
         lifted = np.flatnonzero((lifts > 0) & self.data.items.available).astype(np.int32)
+        if len(lifted) <= MAX_ENTRANTS:
+            return lifted
         promise = lifts[lifted] + np.log1p(self.data.raters.select(lifted).sizes)
         return lifted[np.argsort(-promise, kind="stable")[:MAX_ENTRANTS]]
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from kithrec.data.arrays import filled, rows_of
+from kithrec.data.arrays import filled
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows
@@ -205,7 +205,7 @@ class Scorer:
 
     def item_basis(self, data: Dataset, items: Array) -> Array:
         """For each item, HISTORY if somebody met it, FEATURES if only those speak for it, or else POPULATION."""
-        met, described = (np.diff(rows_of(rows.spans, items))[:, 0] > 0 for rows in (data.raters, data.items.features))
+        met, described = (rows.select(items).sizes > 0 for rows in (data.raters, data.items.features))
         return np.where(met, HISTORY, np.where(described & (FEATURES in self.sources), FEATURES, POPULATION))
 
     def explain(self, data: Dataset, person: People, item: int, request: Request) -> list[Reason]:

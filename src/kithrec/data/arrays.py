@@ -38,7 +38,7 @@ def filled(shape: int | tuple[int, ...], value: float, dtype: DTypeLike) -> Arra
 def rows_of(array: Array, codes: Array, fill: float = 0) -> Array:
     """array[codes], with `fill` for the code -1."""
     taken = array.take(codes, 0) if len(array) else np.empty((len(codes), *array.shape[1:]), array.dtype)
-    if len(codes) != 1 or codes[0] < 0:
+    if len(codes) != 1 or codes.item() < 0:
         taken[codes < 0] = fill
     return taken
 
@@ -51,4 +51,6 @@ def pair_keys(rows: Array, index: Array) -> Array:
 def distinct_keys(keys: Array) -> Array:
     """As `np.unique` for `pair_keys`, which a plain sort does several times quicker."""
     ordered = np.sort(keys)
-    return ordered[np.diff(ordered, prepend=-1) != 0]
+    first = filled(len(ordered), True, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
+    return ordered[first]

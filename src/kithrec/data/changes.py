@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from kithrec.data import entries, returns
-from kithrec.data.arrays import pair_keys
+from kithrec.data.arrays import filled, pair_keys
 from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import horizon
 from kithrec.data.rows import Rows, spans_of
@@ -79,10 +79,10 @@ class Editor:
             logged["time"] = columns["time"] = self._dated(columns["time"], at)
         users, merged, sources = self._merged(data.history, "item", frame["user"], frame["item"], columns)
         new = sources >= 0
-        stays = np.ones(len(new), bool)
+        stays = filled(len(new), True, bool)
         if data.rated:
             stays, _ = entries.keep_latest_ratings(merged)
-            self._undo_echoes(merged, new, stays, new & undated[sources.clip(0)])
+            self._undo_echoes(merged, new, stays, new & undated.take(sources, mode="clip"))
             if not data.timed:  # Only this tells a replaced rating from a newer one, when an export has it.
                 self._retract(users, merged, ~(new | stays))
         entered = np.zeros(frame.height, bool)
@@ -227,7 +227,7 @@ class Editor:
     @staticmethod
     def _undo_echoes(merged: Rows, new: Array, stays: Array, undated: Array) -> None:
         """Where a new entry replaces an old one that says the same, the old one stays instead."""
-        if not len(old := np.flatnonzero(~(new | stays))):
+        if not len(old := (~(new | stays)).nonzero()[0]):
             return
         keys = pair_keys(merged.owners(), merged.index)
         later = np.flatnonzero(new & stays)
@@ -248,7 +248,7 @@ class Editor:
         limit = data.now + horizon(data.span)
         nows = np.maximum.accumulate(np.where(times <= limit, np.maximum(times, data.now), data.now))
         times = np.where(np.isnan(times), self._clock(at, nows), times)
-        data.now = float(times[times <= limit].max(initial=data.now))
+        data.now = float(np.maximum.reduce(times[times <= limit], initial=data.now))
         return times
 
     def _clock(self, at: Arrival, now: Arrival) -> Array:
@@ -257,7 +257,7 @@ class Editor:
         return np.where(data.timed & (at > data.now + horizon(data.span)), now, np.maximum(at, now))
 
     def _retract(self, users: Array, rows: Rows, gone: Array) -> None:
-        if gone.any():
+        if np.count_nonzero(gone):
             self.data.retracted.add(entries.row_hashes(entries.frame_of(self.data, users, rows.filter(gone))))
 
     def _drop(self, relation: Rows, owners: Array, others: Array) -> int:
@@ -272,13 +272,13 @@ class Editor:
         added = new & stays
         removed = ~(new | stays)
         owners = users.repeat(merged.sizes)
-        if not (altered := added | removed).any():
+        if not np.count_nonzero(altered := added | removed):
             return 0
         is_history = relation is self.data.history
         transpose = self._raters if is_history else self._trusters
         relation.replace(users, merged.filter(stays))
         joining = added
-        if removed.any():
+        if np.count_nonzero(removed):
             # The transpose keeps no order, so a pair that lost an entry leaves it whole, and its rest joins again.
             keys = pair_keys(owners, merged.index)
             joining = added | (np.isin(keys, keys[removed]) & stays)

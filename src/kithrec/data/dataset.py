@@ -60,4 +60,4 @@ def ratings_in(rows: Rows) -> Rows:
     """Just the entries that are ratings, packed."""
     rows = rows.packed()
     rated = np.isfinite(rows["rating"])
-    return rows if rated.all() else rows.filter(rated)
+    return rows if np.count_nonzero(rated) == len(rated) else rows.filter(rated)

@@ -28,7 +28,7 @@ COLUMNS: dict[str, tuple[type, float]] = {
 
 def numbers(frame: pl.DataFrame, name: str, dtype: type, blank: float) -> Array:
     if name not in frame:
-        return np.full(frame.height, blank, dtype)
+        return filled(frame.height, blank, dtype)
     column = frame.get_column(name)
     if len(column) <= FEW:
         return np.array([blank if value is None else value for value in column.to_list()], dtype)
@@ -90,7 +90,7 @@ def history_columns(data: BaseDataset, frame: pl.DataFrame, names: list[str]) ->
         else:
             with np.errstate(over="ignore"):
                 columns[name] = numbers(frame, name, *COLUMNS[name])
-            require(not np.isinf(columns[name]).any(), f"a {name} is too large: the limit is 3e38")
+            require(not np.count_nonzero(np.isinf(columns[name])), f"a {name} is too large: the limit is 3e38")
     return columns
 
 
@@ -150,10 +150,10 @@ def keep_latest_ratings(history: Rows) -> tuple[Array, int]:
     """Which entries stay, and how many ratings a later one replaced. Such a row's action stays, without its rating."""
     old = superseded(history, "rating")
     if "action" not in history:
-        return ~old, int(old.sum())
+        return ~old, int(np.count_nonzero(old))
     acted = history["action"] >= 0
     history["rating"][old & acted] = np.nan
-    return ~old | acted, int(old.sum())
+    return ~old | acted, int(np.count_nonzero(old))
 
 
 def link_columns(data: BaseDataset, frame: pl.DataFrame, dated: bool) -> dict[str, Array]:

@@ -111,14 +111,14 @@ class Ids:
         own = self.texts.rows
         codes = np.empty(len(ids), np.int32)
         find_texts(self.order, own.spans, own.index, wanted.rows.spans, wanted.rows.index, codes)
-        for place in np.flatnonzero(codes < 0).tolist() if self.recent else ():
+        for place in (codes < 0).nonzero()[0].tolist() if self.recent else ():
             codes[place] = self.recent.get(wanted.raw(place).decode(), -1)
         return codes if places is None else taken(codes, places)
 
     def add(self, ids: pl.Series) -> Array:
         """As `codes`, but an unknown id gets the next code."""
         codes = self.codes(ids)
-        if len(missing := np.flatnonzero(codes < 0)):
+        if len(missing := (codes < 0).nonzero()[0]):
             names = [str(name) for name in ids[missing].to_list()]
             new = list(dict.fromkeys(names))
             first = len(self)

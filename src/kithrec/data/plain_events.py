@@ -29,8 +29,11 @@ def plain_events(source: TableLike, data: BaseDataset) -> Table | None:
     cells = plain_cells(source, data) if isinstance(source, list) and not meanings(data, "guests") else None
     if cells is None or any(None in column for column in cells.values()):
         return None
-    columns = [pl.Series(name, column, pl.Float64 if name in NUMBERS else pl.String) for name, column in cells.items()]
-    return Table(pl.DataFrame(columns), "the table")
+    first, *others = [
+        pl.Series(name, list(map(float, column)), pl.Float64) if name in NUMBERS else pl.Series(name, column, pl.String)
+        for name, column in cells.items()
+    ]
+    return Table(first.to_frame().hstack(others), "the table")  # The constructor takes three times as long.
 
 
 def _few_cells(source: TableLike) -> dict[str, list[Any]]:

@@ -132,7 +132,7 @@ class Matching:
 
 def without_retracted(data: BaseDataset, frame: pl.DataFrame, *, posted: bool = False) -> pl.DataFrame:
     """The frame without the dated rows that the data held until they were removed."""
-    if not len(data.retracted):
+    if "time" not in frame or not len(data.retracted):
         return frame
     return _without(
         frame, np.flatnonzero(_dated(data, frame, posted) & data.retracted.holds(entries.row_hashes(frame)))
@@ -141,8 +141,7 @@ def without_retracted(data: BaseDataset, frame: pl.DataFrame, *, posted: bool = 
 
 def unheld(data: BaseDataset, frame: pl.DataFrame, *, posted: bool = False) -> pl.DataFrame:
     """The frame without the dated rows that the data holds already."""
-    dated = _dated(data, frame, posted) & _may_count_twice(frame)
-    if not dated.any():
+    if "time" not in frame or not (dated := _dated(data, frame, posted) & _may_count_twice(frame)).any():
         return frame
     _, positions = entries.positions_of(data, frame)
     is_export = not posted and frame.height > 1

@@ -27,8 +27,17 @@ WAVE = 32  # Pieces that are held at a time.
 
 def spans_of(sizes: Array) -> Array:
     """The spans of rows that follow each other without gaps."""
+    if len(sizes) == 1:
+        return _one_span(sizes.item())
     spans = np.empty((len(sizes), 2), np.int64)
     np.subtract(np.add.accumulate(sizes, out=spans[:, 1]), sizes, out=spans[:, 0])
+    return spans
+
+
+def _one_span(size: int) -> Array:
+    """The spans of a lone row. That is the usual case in a request, and needs no arithmetic on arrays."""
+    spans = np.zeros((1, 2), np.int64)
+    spans[0, 1] = size
     return spans
 
 
@@ -36,7 +45,7 @@ def sorted_by(keys: Array, count: int, visit: Array = IN_PLACE) -> tuple[Array, 
     """A stable order by keys in range(count), starting from the order `visit`, and the size of each key."""
     ends = np.zeros(count, np.int64)
     order = np.empty(len(keys), np.int64)
-    sparse.sort_by_key(np.require(keys, np.int32, ["C", "W"]), visit, ends, order)
+    sparse.sort_by_key(keys.astype(np.int32, "C", copy=not keys.flags.writeable), visit, ends, order)
     ends[1:] -= ends[:-1]
     return order, ends
 
@@ -109,7 +118,8 @@ class Rows:
         index = index.astype(np.int32, copy=False)
         if not width:
             order, sizes = sorted_by(owners, count)
-            return cls(spans_of(sizes), index, columns)._entries(order, spans_of(sizes))
+            spans = spans_of(sizes)
+            return cls(spans, index, columns)._entries(order, spans)
         order, sizes, index = _sorted_by_both(owners, count, index, width)
         return cls(spans_of(sizes), index, {name: taken(column, order) for name, column in columns.items()})
 
@@ -121,7 +131,7 @@ class Rows:
     @classmethod
     def single(cls, index: Array) -> "Rows":
         """One row."""
-        return cls(np.array([[0, len(index)]], np.int64), index.astype(np.int32, copy=False))
+        return cls(_one_span(len(index)), index.astype(np.int32, copy=False))
 
     @classmethod
     def stacked(cls, function: Callable[[Array], "Rows"], sizes: Array) -> "Rows":
@@ -155,7 +165,8 @@ class Rows:
 
     @property
     def sizes(self) -> Array:
-        return self.spans[:, 1] - self.spans[:, 0]
+        edges = self.spans.T
+        return edges[1] - edges[0]
 
     @property
     def value(self) -> Array:
@@ -163,14 +174,14 @@ class Rows:
         return self.columns["value"]
 
     def span(self, row: int) -> slice:
-        return slice(*self.spans[row].tolist())
+        return slice(self.spans.item(row, 0), self.spans.item(row, 1))
 
     def blocks(self, grain: int = 20_000) -> Blocks:
-        return cut(self.sizes + 2, grain)
+        return cut(self.sizes + 2, grain) if len(self.spans) != 1 else [(0, 1)]
 
     def owners(self) -> Array:
         """The row of each entry, in the order of `packed()`."""
-        return np.arange(len(self), dtype=np.int32).repeat(self.sizes)
+        return np.arange(len(self.spans), dtype=np.int32).repeat(self.sizes)
 
     def positions(self) -> Array:
         """Where each entry lies in the flat arrays, in the order of `packed()`."""
@@ -181,7 +192,14 @@ class Rows:
         return Rows(rows_of(self.spans, rows), self.index, self.columns)
 
     def packed(self) -> "Rows":
-        return self if is_packed(self.spans, len(self.index)) else self._entries(*_kept(self.spans, ALL))
+        if len(self.spans) != 1:
+            return self if is_packed(self.spans, len(self.index)) else self._entries(*_kept(self.spans, ALL))
+        index = self.index[span := self.span(0)]
+        if len(index) == len(self.index):
+            return self
+        return Rows(
+            _one_span(len(index)), index.copy(), {name: each[span].copy() for name, each in self.columns.items()}
+        )
 
     def filter(self, keep: Array) -> "Rows":
         """The entries of packed rows where `keep` is true."""
@@ -223,12 +241,13 @@ class Rows:
 
     def replace(self, rows: Array, new: "Rows") -> None:
         """Sets each of these distinct rows to its row in `new`."""
-        self.spans[rows, 1] = self.spans[rows, 0]
+        edges = self.spans.T
+        edges[1][rows] = edges[0][rows]
         self.append(rows, new)
 
     def append(self, rows: Array, new: "Rows") -> None:
         """Adds each row of `new` at the end of its row among these distinct ones."""
-        self._limits = grown(self._limits, len(self))
+        self._limits = grown(self._limits, len(self.spans))
         moves = np.zeros((3, len(rows), 2), np.int64)
         end = make_room(self.spans, self._limits, rows.astype(np.int64), new.sizes, len(self.index), moves)
         if end > len(self.index):
@@ -247,13 +266,13 @@ class Rows:
         target: Any
         if len(spans) == 1:  # The usual case of a live update, where slices are far quicker.
             origin = source.span(0)
-            target = slice(*spans[0].tolist())
+            target = slice(spans.item(0), spans.item(1))
         else:
             origin = source.positions()
             target = _kept(spans, ALL)[0]
         self.index[target] = source.index[origin]
         for name, column in self.columns.items():
-            column[target] = source[name][origin]
+            column[target] = source.columns[name][origin]
 
     def _entries(self, positions: Array, spans: Array) -> "Rows":
         columns = {name: taken(column, positions) for name, column in self.columns.items()}

@@ -91,8 +91,8 @@ class Update:
         update = cls()
         sources = [(kind, tables.get(kind)) for kind in ("remove", "untrust", "items", "users", "trust")]
         for kind, source in sources + [("interactions", source) for source in interactions]:
-            for part in _alike(source) if kind in SIDES else [source]:
-                if part is not None:
+            if source is not None:
+                for part in _alike(source) if kind in SIDES else [source]:
                     update._add(data, kind, part)
         stock = dict.fromkeys(hide, False) | dict.fromkeys(unhide, True)
         for item in stock:
@@ -160,7 +160,8 @@ class Update:
         if not self.recorded:
             frame = repeats.unheld(data, frame)
         frame, hashes = entries.uncounted(data, frame)
-        data.events.add(hashes)
+        if len(hashes):
+            data.events.add(hashes)
         if repeated := offered - frame.height:
             editor.notes.append(f"{table.name}: left out {repeated:,} rows that were counted before.")
         if self.recorded:

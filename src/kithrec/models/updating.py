@@ -6,6 +6,8 @@ of which overfits a little further. This way a row depends only on the fit and o
 the batches in which those came make no difference.
 """
 
+import numpy as np
+
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
@@ -24,9 +26,9 @@ def emptied(data: Dataset, users: Array) -> Array:
 def sampled_raters(data: Dataset, items: Array) -> Rows:
     """The items' packed rows. One with more than MAX_RATERS keeps every so-manyth user, which bounds a solve's cost."""
     raters = data.raters.select(items)
-    if (strides := 1 + raters.sizes // MAX_RATERS).max(initial=1) == 1:
+    if not np.count_nonzero(skipped := raters.sizes // MAX_RATERS):
         return raters.packed()
     bare = raters.only().packed()
-    keep = bare.index % strides[bare.owners()] == 0
+    keep = bare.index % (1 + skipped)[bare.owners()] == 0
     positions = raters.positions()[keep]
     return bare.filter(keep).only(**{name: column[positions] for name, column in raters.columns.items()})

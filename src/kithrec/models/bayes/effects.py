@@ -22,6 +22,7 @@ NO_TIMES = np.empty(0)
 NO_CODES = np.empty(0, np.int32)
 ONES = np.empty(0, np.float32)  # As values: all 1.
 ONE = np.ones(1, np.float32)
+BOTH = np.array([[0, 1]], np.int32)  # The codes of the two signals from friends.
 FEATURES_A_RATING = 12  # The mean number of item features for which a rating feeds an effect.
 
 
@@ -92,7 +93,7 @@ class Observations:
         self.kinds = {"feature", "item", "popularity"}  # What a term may be by, less what no observation here has.
         if np.count_nonzero(np.isnan(self.time)) < len(self.time):
             self.kinds.add("time")
-        if np.count_nonzero(self.context + 1):
+        if self.context.size and np.count_nonzero(self.context + 1):
             self.kinds.add("context")
         if np.count_nonzero(self.friends):
             self.kinds.add("friends")
@@ -112,7 +113,7 @@ class Observations:
             codes = np.zeros((len(self.item), 1), np.int32)
             values = self.popularity
         elif term.by == "friends":
-            codes = np.tile(np.arange(2, dtype=np.int32), (len(self.item), 1))
+            codes = BOTH.repeat(len(self.item), 0)
             values = self.friends.ravel()
         else:
             codes = self.context if term.by == "context" else self.item[:, None]

@@ -28,10 +28,10 @@ def fold_in(model: Parameters, data: Dataset, changes: Changes) -> None:
 
 def _make_room(model: Parameters, data: Dataset) -> None:
     """To the fit, a new user is anybody at all, and a new item is what its features say."""
+    if len(model.users.vectors) >= len(data.users) and len(model.items.vectors) >= len(data.items):
+        return
     users = np.arange(len(model.users.vectors), len(data.users))
     items = np.arange(len(model.items.vectors), len(data.items))
-    if not len(users) and not len(items):
-        return
     model.users.make_room(len(data.users), len(data.items))
     model.items.make_room(len(data.items), len(data.users))
     for effect in model.effects.values():
@@ -82,7 +82,7 @@ def _fold_in_items(model: Parameters, data: Dataset, items: Array) -> None:
     settled = (before > WELL_KNOWN) & (abs(data.raters.select(items).sizes - before) < DRIFT * before)
     overlay = model.fitted_items = model.fitted_items or Overlay.over(model.items)
     slots = overlay.slots[items]
-    if (back := settled & (slots >= 0)).any():  # The ratings that had moved it were removed.
+    if np.count_nonzero(back := settled & (slots >= 0)):  # The ratings that had moved it were removed.
         model.items.set(items[back], overlay.estimates.select(slots[back]))
     if len(first := items[~settled & (slots < 0)]):
         overlay.set(first, model.items.select(first))

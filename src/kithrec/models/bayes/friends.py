@@ -70,4 +70,4 @@ class Opinions:
 
 
 def _totals(items: Array, opinions: Array, count: int) -> Array:
-    return np.column_stack([np.bincount(items, each, count) for each in (opinions, None)]).astype(np.float32)
+    return np.array([np.bincount(items, each, count) for each in (opinions, None)], np.float32).T.copy()

@@ -1,6 +1,7 @@
 """What the fitted model keeps of one side: the users or the items."""
 
 from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 
@@ -95,8 +96,8 @@ class Latent(Estimates):
 
     def centres(self, inputs: Inputs) -> Array:
         met = inputs["met"].sizes > 0
-        if met.all():
-            return np.add.reduce(list(mapped(self.warm, inputs).values()))
+        if np.count_nonzero(met) == len(met):
+            return reduce(np.add, mapped(self.warm, inputs).values())
         centres = np.zeros((len(met), len(self.precision)), np.float32)
         for weights, rows in ((self.warm, np.flatnonzero(met)), (self.cold, np.flatnonzero(~met))):
             if len(rows):

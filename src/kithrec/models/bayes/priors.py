@@ -8,7 +8,7 @@ from kithrec.core.autoencoder import Encoder
 from kithrec.core.scorer import People
 from kithrec.data.arrays import distinct_keys, pair_keys
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows
+from kithrec.data.rows import Rows, spans_of
 from kithrec.data.side import Side
 from kithrec.kernels.gibbs import draw_map, subtract_strip
 from kithrec.kernels.jit import Array
@@ -30,9 +30,10 @@ def distinct(history: Rows) -> Rows:
     """Whom or what each row met, once each."""
     rows = history.only().packed()
     falls = (rows.index[1:] <= rows.index[:-1]).nonzero()[0] + 1
-    if not len(falls) or (rows.spans[np.searchsorted(rows.spans[:, 1], falls), 1] == falls).all():
+    if not len(falls) or (len(rows) > 1 and (rows.spans[np.searchsorted(rows.spans[:, 1], falls), 1] == falls).all()):
         return rows
-    return Rows.of_keys(distinct_keys(pair_keys(rows.owners(), rows.index)), len(rows))
+    keys = distinct_keys(pair_keys(rows.owners(), rows.index))
+    return Rows(spans_of(np.bincount(keys >> 32, minlength=len(rows))), keys.astype(np.int32))
 
 
 def user_inputs(people: People, met: Rows, encoder: Encoder | None) -> Inputs:
@@ -60,10 +61,11 @@ def set_scales(rows: Rows) -> Array:
 
 def _as_set(rows: Rows) -> Rows:
     """Packed, with each entry's weight, if it has one, over the root of the row's size as its "value"."""
-    if not np.count_nonzero(rows.sizes):
+    if not len(rows.index) or not np.count_nonzero(sizes := rows.sizes):
         return Rows.empty(len(rows), value=np.float32)
     rows = rows.packed()
-    return rows.only(value=set_scales(rows).repeat(rows.sizes) * rows.columns.get("weight", 1))
+    values = set_scales(rows).repeat(sizes)
+    return Rows(rows.spans, rows.index, {"value": values * rows["weight"] if "weight" in rows else values})
 
 
 def feature_groups(side: Side) -> Array:

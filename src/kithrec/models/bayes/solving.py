@@ -7,7 +7,7 @@ because they change with other people's updates.
 import numpy as np
 
 from kithrec.core.scorer import People
-from kithrec.data.arrays import pair_keys
+from kithrec.data.arrays import filled, pair_keys
 from kithrec.data.dataset import Dataset, ratings_in
 from kithrec.data.rows import Rows, spans_of
 from kithrec.kernels import gibbs
@@ -32,13 +32,13 @@ def user_states(model: Parameters, data: Dataset, people: People) -> UserStates:
     """Known users are looked up, and visitors are solved on the spot."""
     codes = people.codes.astype(np.int32, copy=False)
     states = UserStates(model.users.select(codes), codes, [])
-    if model.updated_users and (slots := model.updated_users.cover(states.estimates, codes)).max(initial=-1) >= 0:
+    if model.updated_users and np.count_nonzero((slots := model.updated_users.cover(states.estimates, codes)) >= 0):
         states.fitted = np.where(slots < 0, codes, -1)
         states.solved.append((model.updated_users.effects, slots))
     if len(visitors := (codes < 0).nonzero()[0]):
         estimates, effects = solve_users(model, data, people.select(visitors))
         states.estimates.set(visitors, estimates)
-        slots = np.full(len(codes), -1, np.int32)
+        slots = filled(len(codes), -1, np.int32)
         slots[visitors] = np.arange(len(visitors))
         states.solved.append((effects, slots))
     return states
@@ -49,7 +49,7 @@ def solve_users(model: Parameters, data: Dataset, people: People) -> tuple[Estim
     history = people.history.packed()
     ratings = ratings_in(history)
     centres = model.users.centres(user_inputs(people, distinct(history), model.encoder))
-    noise = np.full(len(people), 1 / model.variance, np.float32)
+    noise = filled(len(people), 1 / model.variance, np.float32)
     users = Estimates(centres, noise, model.users.uncertainty_after(ratings.sizes))
     if not len(ratings.index):
         return users, Rows.empty(len(people) * len(model.user_terms), effect=np.float32)

@@ -39,8 +39,8 @@ class Ranker:
 
     def scores(self, data: Dataset, people: People, pairs: Pairs, keep_seen: bool) -> Array:
         """Two rows: the pairs' scores, and their log-odds."""
-        if len(people) == 1 and not np.diff(pairs.context, axis=0).any() and len(pairs.item):  # The usual request.
-            asked = Rows(np.array([[0, len(pairs.item)]]), pairs.item.astype(np.int32))
+        if len(people) == 1 and len(pairs.item) and not np.count_nonzero(pairs.context != pairs.context[0]):
+            asked = Rows.single(pairs.item.astype(np.int32))  # The usual request.
             answers = self.signals.run(data, self.weights(keep_seen), people, pairs.context[:1], keep_seen, asked=asked)
             return np.array([answers.asked.value, answers.log_odds])
         firsts, situation = distinct_situations(pairs.person, pairs.context)
@@ -124,5 +124,7 @@ class Blend(Scorer):
         shared = self.ranker.signals.shared
         if side == "user":
             return shared.factors.users
-        own = rows_of(shared.factors.items, shared.factors.places)
-        return np.where(shared.factors.places[:, None] >= 0, own, shared.content.analogues.times("value", own))
+        vectors = rows_of(shared.factors.items, shared.factors.places)
+        lacking = np.flatnonzero(shared.factors.places < 0)
+        vectors[lacking] = shared.content.analogues.select(lacking).times("value", vectors)
+        return vectors

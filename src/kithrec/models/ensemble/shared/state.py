@@ -9,10 +9,10 @@ import numpy as np
 from kithrec.core.scorer import People
 from kithrec.core.streams import Streams
 from kithrec.data import validate
-from kithrec.data.arrays import grown, rows_of
+from kithrec.data.arrays import filled, grown, rows_of
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
-from kithrec.data.rows import Rows, by_piece
+from kithrec.data.rows import PIECE, Rows, by_piece
 from kithrec.kernels.jit import Array
 from kithrec.kernels.structs import struct
 from kithrec.models.ensemble.shared.content import ContentIndex
@@ -31,6 +31,7 @@ from kithrec.models.ensemble.views import SparseView, sparse_view
 
 KNOWN_FROM = 5  # An item is new until this many people have met it.
 PEOPLE, FANS = range(2)  # The columns of `counts`: who met an item, and the sum of their positive strengths.
+OLD_AND_NEW = np.array([-1, 1], np.float32)
 
 
 @dataclass
@@ -121,12 +122,12 @@ class Shared:
     def fold_in(self, data: Dataset, changes: Changes) -> Edit:
         users = changes.users
         known = len(self.counts)
-        now = np.full(len(users), data.now)
+        now = filled(len(users), data.now, np.float64)
         interactions, events = _arranged(data, data.history.select(users), now, self.config, self.clock)
-        signs = np.repeat(np.array([-1, 1], np.float32), len(users))
-        edit = Edit(changes, _swap(self.interactions, users, interactions), _swap(self.events, users, events), signs)
         for rows in (self.interactions, self.events):
             rows.grow(len(data.users))
+        signs = OLD_AND_NEW.repeat(len(users))
+        edit = Edit(changes, _swap(self.interactions, users, interactions), _swap(self.events, users, events), signs)
         self.counts = grown(self.counts, len(data.items))
         was_cold = self.counts[changes.movable, PEOPLE] == 0
         add_by_item(self.counts, edit.interactions, _counted, signs)
@@ -176,7 +177,9 @@ class Shared:
         """The people's interactions, events and ALS vectors: the stored ones, unless somebody brought rows."""
         codes = people.codes
         vectors = rows_of(self.factors.users, codes)
-        bringing = np.flatnonzero((codes < 0) & (people.history.sizes > 0))
+        bringing = (codes < 0).nonzero()[0]
+        if len(bringing):
+            bringing = bringing[people.history.sizes[bringing] > 0]
         if not len(bringing):
             return self.interactions.select(codes), self.events.select(codes), vectors
         interactions, events = _arranged(data, people.history, people.now, self.config, self.clock)
@@ -203,12 +206,17 @@ def add_by_item(
 ) -> None:
     """Adds to each column of the items' table one of parts_of(packed interactions), times its row's sign."""
 
-    def of_piece(users: Array) -> tuple[Array, Sequence[Any]]:
-        rows = interactions.select(users).packed()
-        sign = 1.0 if signs is None else signs[users].repeat(rows.sizes)
-        return rows.index, [np.multiply(part, sign, dtype=np.float64) for part in parts_of(rows)]
+    def of_piece(users: Array | slice) -> tuple[Array, Array]:
+        rows = Rows(interactions.spans[users], interactions.index, interactions.columns).packed()
+        parts = np.empty((table.shape[1], len(rows.index)))
+        for place, part in enumerate(parts_of(rows)):
+            parts[place] = part
+        if signs is not None:
+            parts *= signs[users].repeat(rows.sizes)
+        return rows.index, parts
 
-    for items, parts in by_piece(of_piece, interactions.sizes):
+    small = len(interactions.index) < PIECE
+    for items, parts in [of_piece(slice(None))] if small else by_piece(of_piece, interactions.sizes):
         for column, part in zip(table.T, parts, strict=True):
             np.add.at(column, items, part)
 
@@ -239,8 +247,8 @@ def _arranged(data: Dataset, history: Rows, now: Array, config: Config, clock: C
 
 def _swap(stored: Rows, users: Array, new: Rows) -> Rows:
     """Stores the users' new rows. Returns their old ones, followed by the new."""
-    stored.grow(int(users.max(initial=-1)) + 1)
     old = stored.select(users).packed()
     stored.replace(users, new)
-    columns = {name: np.concatenate((column, new[name])) for name, column in old.columns.items()}
-    return Rows(np.concatenate((old.spans, new.spans + len(old.index))), np.append(old.index, new.index), columns)
+    columns = {name: np.concatenate((column, new.columns[name])) for name, column in old.columns.items()}
+    spans = np.concatenate((old.spans, new.spans + len(old.index)))
+    return Rows(spans, np.concatenate((old.index, new.index)), columns)
