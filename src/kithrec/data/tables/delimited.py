@@ -22,7 +22,9 @@ from kithrec.errors import InputError
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
 _COMMENTS = re.compile(rb"(?:(?:[#%](?: [^\n]*)?|sep=.\r?|[#%]\r)\n)*+")
 HEAD_BYTES = 1 << 16
-LARGE = 100_000  # Bytes from which it pays to read numbers as such.
+LARGE = 10_000  # Bytes from which it pays to read numbers as such.
+_THREADED = 4_000_000  # Bytes from which the survey is worth a thread.
+_MAX_RECHUNKED = 200_000_000  # Bytes. Rows are picked far quicker from one chunk, but that takes a copy.
 _STRIDE = 1 << 18  # Bytes that are surveyed at a time, within the cache.
 _PADDED = np.zeros((256, 256), bool)  # The first two bytes of an integer that is not written plainly.
 _PADDED[np.ix_(list(b"0+ \t"), list(b"0123456789"))] = _PADDED[np.ix_(list(b" \t"), list(b"+- \t"))] = True
@@ -69,27 +71,29 @@ def read_delimited(name: str, source: Source, data: bytes, expected: Expected) -
         frame = parse([pl.String] * len(names), truncate=True)
         tidy = False
 
+    frame = frame.rechunk() if len(data) <= _MAX_RECHUNKED else frame
     columns = [column.alias(label) for column, label in zip(frame, names, strict=False)]
-    breaks = _inner_breaks(frame) if has_quotes and data.count(b"\n") - first_line >= len(frame) else pl.Series([0])
+    breaks = _inner_breaks(frame) if has_quotes and data.count(b"\n") - first_line >= len(frame) else None
     raw = Raw(
         name,
         source,
         columns,
-        lambda row: f"line {first_line + row + breaks[:row].sum()}",
+        lambda row: f"line {first_line + row + (0 if breaks is None else breaks[:row].sum())}",
         has_header=header is not None,
         for_people=True,
         separator=separator,
         notes=notes + skipped,
         tidy=tidy,
     )
-    raw.note_rows(breaks > 0, "a quoted cell runs over several lines")
+    if breaks is not None:
+        raw.note_rows(breaks > 0, "a quoted cell runs over several lines")
     return raw
 
 
 def _type(cells: list[str], is_amount: bool) -> type[pl.DataType]:
     """Reading numbers as such is several times quicker than reading text and converting it."""
     pattern = r"(-?[\d.]+,)+" if is_amount else r"((0|-?[1-9]\d{0,17}),)+"
-    if any("," in cell for cell in cells) or not re.fullmatch(pattern, "".join(f"{cell}," for cell in cells if cell)):
+    if "," in "".join(cells) or not re.fullmatch(pattern, ",".join(filter(None, cells)) + ","):
         return pl.String
     return pl.Float64 if is_amount else pl.Int64
 
@@ -100,9 +104,10 @@ def _parse_checked(
     """The table in these types if the whole file bears them out, or else as text; and whether its cells are tidy."""
     if len(data) >= LARGE:
         with ThreadPoolExecutor(1) as helper, suppress(pl.exceptions.PolarsError):
-            survey = helper.submit(_survey, np.frombuffer(data, np.uint8), mark[0], pl.Int64 in types)
+            survey = partial(_survey, np.frombuffer(data, np.int8), mark[0], pl.Int64 in types)
+            surveyed = helper.submit(survey).result if len(data) >= _THREADED else survey
             frame = parse(types)
-            padded, tidy = survey.result()
+            padded, tidy = surveyed()
             return parse([pl.String if each == pl.Int64 else each for each in types]) if padded else frame, tidy
     return parse([pl.String] * len(types)), False
 
@@ -123,19 +128,25 @@ def _parse(data: bytes, skip: int, mark: bytes, types: list[type[pl.DataType]], 
 def _survey(text: np.ndarray, separator: int, integers: bool) -> tuple[bool, bool]:
     """Whether a cell may be 007, +7 or -0, which Polars would read as integers; and whether none needs trimming."""
     padded = False
-    tidy = True
+    tidy = text[0] > ord("'") and text[-1] != ord(" ")
     for start in range(0, len(text), _STRIDE):
         part = text[start : start + _STRIDE + 2]
         ends = (part == separator) | (part == ord("\n"))
         # As signed bytes, what is not ASCII lies below the apostrophe too, with spaces, quotes and controls.
-        if (low := (part.view(np.int8) <= ord("'")) > ends).any() and (low > (part == ord("\r"))).any():
-            tidy = False
+        if (low := (part <= ord("'")) > ends).any() and (low := low & (part != ord("\r"))).any():
+            tidy = tidy and _only_inside(part, low, ends | (part == ord("\r")))
             ends |= part == ord('"')
         tidy &= bool(ends.any())
         if integers and not padded:
             at = np.flatnonzero(ends[:-2] & (part[1:-1] <= ord("0")))
             padded = bool(_PADDED[part[at + 1], part[at + 2]].any())
-    return padded, tidy
+    return padded, bool(tidy)
+
+
+def _only_inside(text: np.ndarray, marked: np.ndarray, ends: np.ndarray) -> bool:
+    """Whether the marked bytes are spaces or punctuation but for quotes, and neither begin nor end a cell."""
+    odd = marked & ((text < ord(" ")) | (text == ord('"')))
+    return not (odd.any() or (marked[1:] & ends[:-1]).any() or (marked[:-1] & ends[1:]).any())
 
 
 def _inner_breaks(frame: pl.DataFrame) -> pl.Series:

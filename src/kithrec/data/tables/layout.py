@@ -110,10 +110,11 @@ def trim(raw: Raw) -> Raw:
 
 
 def _rows_like(raw: Raw, cells: list[str]) -> pl.Series:
-    alike = pl.repeat(True, len(raw.columns[0]), eager=True)
+    alike = pl.Series([True])
     for column, cell in zip(raw.columns, cells, strict=True):
         text = column.cast(pl.String)
-        alike &= (text if raw.tidy else text.str.strip_chars(" \t\xa0\ufeff\x1a")).fill_null("") == cell
+        text = text if raw.tidy else text.str.strip_chars(" \t\xa0\ufeff\x1a")
+        alike = ((text.fill_null("") if text.has_nulls() else text) == cell) & alike
         if not alike.any():
             break
     return alike

@@ -31,7 +31,7 @@ class Raw:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     literal: bool = False  # Python values, as a request brings them: an id is what it says.
-    tidy: bool = False  # Every cell is known to be short, and ASCII without spaces or quotes.
+    tidy: bool = False  # Every cell is known to be short, and ASCII without quotes or anything to trim.
 
     def __post_init__(self) -> None:
         check_width(self.name, len(self.columns))

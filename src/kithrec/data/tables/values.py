@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ YES = ("true", "yes", "1", "1.0", "t", "y")
 NO = ("false", "no", "0", "0.0", "f", "n")
 
 _GROUPED = r"^[-+]?(\d*|[1-9]\d{{0,2}}([{group}' ]\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?$"
-_UNTIDY = r"^[ ']| $|[^ -~]|^$"
 _TIDY = re.compile("[!-~]*")
 _GUARDED = re.compile(r"'+[-+=@]")  # What CSV output writes for a cell that a spreadsheet would run.
 
@@ -55,17 +55,20 @@ def texts(column: pl.Series, raw: Raw, missing: tuple[str, ...] = ()) -> pl.Seri
     if column.dtype.is_float():
         return mapped(column.fill_nan(None), tidy, pl.String)
     column = column.cast(pl.String)
-    if len(column) <= FEW:
-        return mapped(column, tidy, pl.String)
     if raw.tidy and not missing:
         return column
-    untidy = column.is_in(missing)
-    if not raw.tidy:
-        untidy |= column.str.contains(_UNTIDY)
+    if len(column) <= FEW:
+        return mapped(column, tidy, pl.String)
+    untidy = column.is_in(missing) if raw.tidy else column.str.contains(_untidy_or(missing))
     if not untidy.any():
         return column
     distinct = column.filter(untidy).unique()
     return column.replace(distinct, mapped(distinct, tidy, pl.String))
+
+
+@cache
+def _untidy_or(missing: tuple[str, ...]) -> str:
+    return f"^[ ']| $|[^ -~]|^({'|'.join(map(re.escape, ('', *missing)))})$"
 
 
 def mapped(column: pl.Series, function: Callable[[str], object], dtype: type[pl.DataType]) -> pl.Series:
