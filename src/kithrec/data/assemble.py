@@ -50,24 +50,25 @@ def assemble(
     tables = read_histories(sources, data.context_columns)
     rows = _stacked(data, [_admit(data, "interactions", source, tables.pop(0)) for source in sources])
     # From here on each column of `rows` goes as soon as it is an array, since it may take gigabytes.
-    ends = each(numbered, [rows.drop_in_place("user"), rows.drop_in_place("item")])
     columns = _columns(data, rows)
-    users, items = ([distinct] for distinct, _ in ends)
     trust = people = catalogue = None
     if (source := sides["trust"]) is not None:
         trust = _admit(data, "trust", source, read_trust(as_before(source, like, "trust")))
-        users += [trust.frame["truster"], trust.frame["trustee"]]
+    linked = [stacked([trust.frame["truster"], trust.frame["trustee"]])] if trust else []
+    ends = each(numbered, [rows.drop_in_place("item"), rows.drop_in_place("user"), *linked])
+    items, *users = (distinct for distinct, _ in ends)
     if (source := sides["users"]) is not None:
         known = stacked(users).unique(maintain_order=True)
         people = _admit(data, "users", source, read_side(_each_as_before(source, like, "users"), "user", known))
     if (source := sides["items"]) is not None:
-        catalogue = _admit(data, "items", source, read_side(_each_as_before(source, like, "items"), "item", items[0]))
+        catalogue = _admit(data, "items", source, read_side(_each_as_before(source, like, "items"), "item", items))
 
     (data.users, user_codes), (data.items, item_codes) = each(
-        _side, ("user", "item"), (users, items), (people, catalogue)
+        _side, ("user", "item"), (users, [items]), (people, catalogue)
     )
-    data.history = _history(data, ends, (user_codes[0], item_codes[0]), columns)
-    data.trusts = _trusts(data, trust, *user_codes[1:]) if trust else Rows.empty(len(data.users), weight=np.float32)
+    data.history = _history(data, ends, (item_codes[0], user_codes[0]), columns)
+    no_links = Rows.empty(len(data.users), weight=np.float32)
+    data.trusts = _trusts(data, trust, _coded(user_codes[1], ends.pop()[1])) if trust else no_links
     if like is not None and (catalogue is None or "available" not in catalogue.frame):
         hidden = data.items.ids.codes(like.items.ids.texts.take(np.flatnonzero(~like.items.available)))
         data.items.available[hidden[hidden >= 0]] = False
@@ -190,11 +191,11 @@ def _columns(data: BaseDataset, rows: pl.DataFrame) -> dict[str, Array]:
 def _history(
     data: BaseDataset, ends: list[tuple[pl.Series, Array]], codes: tuple[Array, Array], columns: dict[str, Array]
 ) -> Rows:
-    """`ends` are the rows' users and items, as `numbered` gives them, and `codes` those of their distinct ids.
+    """`ends` begin with the rows' items and users, as `numbered` gives them, and `codes` are of their distinct ids.
 
-    `ends` and `columns` are used up.
+    Those two and `columns` are used up.
     """
-    users, items = (_coded(each, ends.pop(0)[1]) for each in codes)
+    items, users = (_coded(each, ends.pop(0)[1]) for each in codes)
     history = Rows.group(users, len(data.users), items, columns, len(data.items))
     del users, items
     columns.clear()
@@ -206,8 +207,10 @@ def _history(
     return history
 
 
-def _trusts(data: BaseDataset, trust: Table, trusters: Array, trustees: Array) -> Rows:
-    _check_linked(data, trust, np.concatenate((trusters, trustees)))
+def _trusts(data: BaseDataset, trust: Table, linked: Array) -> Rows:
+    """`linked` are the codes of the trusters, and then those of the trustees."""
+    _check_linked(data, trust, linked)
+    trusters, trustees = np.split(linked, 2)
     count = len(data.users)
     frame = trust.frame
     data.full_trust = float(entries.numbers(frame, "weight", np.float64, 1).max(initial=1))

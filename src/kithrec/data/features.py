@@ -60,7 +60,7 @@ class Encoding:
         if encoding.kind in ("category", "list", "text"):
             return encoding, encoding._learn_values(column)
         if encoding.kind == "number":
-            encoding._learn_scale(column.drop_nulls().to_numpy())
+            encoding._learn_scale(np.sort(column.drop_nulls().to_numpy()))
         elif encoding.kind == "vector":
             encoding._learn_components(column.drop_nulls())
         return encoding, encoding.encode(column)
@@ -85,26 +85,27 @@ class Encoding:
         return self._encode_values(*self._values_by_row(column))
 
     def _learn_scale(self, numbers: Array) -> None:
-        if not len(numbers) or (numbers.min() >= 0 and numbers.max() <= 1):
+        """The numbers are sorted."""
+        if not len(numbers) or (numbers[0] >= 0 and numbers[-1] <= 1):
             return
         low, self.centre, high = np.quantile(numbers, [0.1, 0.5, 0.9]).tolist()
         self.spread = high - low or float(np.ptp(numbers)) or 1.0
         bins = min(MAX_BINS, len(numbers) // MIN_BIN_ROWS)
         edges = np.unique(numbers)
         if len(edges) > bins:
-            edges = np.unique(np.quantile(numbers, np.arange(1, bins) / bins, method="lower"))
-        self.edges = edges[edges > numbers.min()].tolist()
+            edges = np.unique(numbers[(np.arange(1, bins) / bins * (len(numbers) - 1)).astype(int)])
+        self.edges = edges[edges > numbers[0]].tolist()
 
     def _encode_numbers(self, numbers: Array) -> Entries:
         rows = np.flatnonzero(~np.isnan(numbers))
         numbers = numbers[rows]
         scaled = np.clip((numbers - self.centre) / self.spread, -2, 2) if self.spread else numbers
-        features = np.zeros(len(rows), np.int64)
-        if self.edges:
-            features = np.append(features, 1 + np.searchsorted(self.edges, numbers, "right"))
-            rows = np.tile(rows, 2)
-            scaled = np.append(scaled, np.ones(len(numbers)))
-        return rows[scaled != 0], features[scaled != 0], scaled[scaled != 0]
+        nonzero = np.flatnonzero(scaled)
+        entries = rows[nonzero], np.zeros(len(nonzero), np.int8), scaled[nonzero]
+        if not self.edges:
+            return entries
+        bins = sum((numbers >= edge for edge in self.edges), np.ones(len(rows), np.int8))
+        return np.append(entries[0], rows), np.append(entries[1], bins), np.append(entries[2], np.ones(len(rows)))
 
     def _learn_components(self, vectors: pl.Series) -> None:
         if len(vectors) < 2:

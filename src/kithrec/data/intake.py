@@ -76,7 +76,7 @@ def meanings(data: BaseDataset, *names: str) -> dict[str, Any]:
 
 
 def _sample(frame: pl.DataFrame) -> pl.DataFrame:
-    frame = frame.select(name for name in ("user", "item", "rating") if name in frame)
+    frame = frame[[name for name in ("user", "item", "rating") if name in frame]]
     return (
         frame if frame.height <= SAMPLE else frame[np.sort(np.random.default_rng(0).integers(0, frame.height, SAMPLE))]
     )

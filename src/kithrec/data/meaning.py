@@ -1,5 +1,7 @@
 """What the data means where the user does not say: which rating is a like, which action is the goal, when now is."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -40,7 +42,8 @@ def settle(data: BaseDataset, now: float | None) -> None:
             data.notes.append(f"These actions count against an item, and keep it out of that user's lists: {names}.")
     if data.timed:
         times = data.history["time"]
-        first, last = np.quantile(_sample(times), [0.01, 0.99], method="lower")
+        sample = _sample(times)
+        first, last = (sample[math.floor(share * (len(sample) - 1))] for share in (0.01, 0.99))
         data.span = float(last - first)
         data.now = float(times[times <= last + horizon(data.span)].max()) if now is None else now
         data.notes.append(f"Ages are counted from {moment(data.now)}.")
@@ -75,15 +78,15 @@ def _as_typed(rating: Array) -> float:
 
 
 def _sample(values: Array) -> Array:
+    """Some of the finite values, sorted."""
     sample = values[:: 1 + len(values) // SAMPLE]
-    return sample[np.isfinite(sample)] if np.isfinite(sample).any() else values[np.isfinite(values)]
+    return np.sort(sample[finite] if (finite := np.isfinite(sample)).any() else values[np.isfinite(values)])
 
 
 def _usual_like(ratings: Array, lowest: float) -> float:
-    """The 40th percentile, or the next rating up where that is the lowest, as with thumbs up and down."""
-    like = np.quantile(ratings, 0.4, method="higher")
-    above = ratings[ratings > np.float32(lowest)]
-    return _as_typed(max(like, above.min()) if len(above) else like)
+    """The 40th percentile of sorted ratings, or the next one up where that is the lowest, as with thumbs."""
+    above = min(int(ratings.searchsorted(np.float32(lowest), "right")), len(ratings) - 1)
+    return _as_typed(ratings[max(math.ceil(0.4 * (len(ratings) - 1)), above)])
 
 
 def _given_negatives(data: BaseDataset) -> list[str]:

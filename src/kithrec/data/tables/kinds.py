@@ -15,6 +15,7 @@ _BARCODE_NAME = re.compile(r"(?i)isbn|issn|barcode|(^|[\W_])(ean|upc|gtin|asin)[
 _DATE_NAME = re.compile(r"(?i)date|datum|release|publish|launch|added|created|updated|joined|born|birth|since")
 _LIST_NAME = re.compile(r"(genre|tag|keyword|categorie|label|topic|interest|actor|author)s$|^cast$", re.IGNORECASE)
 _ADDRESS = r"(?i)^(\w+://|www\.)|^[^\s@]+@[^\s@]+\.\w+$|\.(jpe?g|png|gif|webp|svg|mp[34]|pdf|html?)$"
+_SHORT_CODE = r"^\p{L}{1,3}[\W_]?\d+$"  # Such as c12.
 _BRACKETED = r"(?s)^(\[.*\]|\{[^:]*\})$"
 _SECONDS_A_YEAR = 365.2425 * 86400
 SAMPLE = 1000  # The cells by which a column is judged.
@@ -27,12 +28,12 @@ def guess(column: pl.Series, raw: Raw) -> tuple[str, pl.Series]:
         return kind, convert(column, kind, raw)
     cells = column.fill_nan(None) if column.dtype.is_float() else column
     cells = cells if column.dtype.is_numeric() else texts(column, raw, MISSING)
-    filled = cells.drop_nulls()
+    filled = cells.drop_nulls() if cells.has_nulls() else cells
     if filled.is_empty():
         return "ignore", column
     distinct = filled.unique(maintain_order=True)
-    sample = texts(_sample(filled), raw)
-    if _is_flag(texts(distinct.head(FEW), raw).str.to_lowercase().unique()):
+    sample = _written(filled if len(filled) <= SAMPLE else filled.sample(SAMPLE, seed=0), raw)
+    if _is_flag({cell.lower() for cell in _written(distinct.head(FEW), raw).to_list()}):
         kind = "flag"
     elif _BARCODE_NAME.search(column.name) or _share(sample, r"^97[89]-?\d[\d-]{9,}$") > 0.5:
         kind = "ignore" if len(distinct) > len(filled) / 2 else "category"
@@ -41,18 +42,19 @@ def guess(column: pl.Series, raw: Raw) -> tuple[str, pl.Series]:
     elif (found := _mostly_numbers(column, cells, sample, raw)) is not None:
         return "number", found
     else:
-        kind = _kind_of_words(sample, texts(distinct, raw), len(filled))
+        kind = _kind_of_words(sample, _written(distinct, raw), len(filled))
     if kind in ("list", "category", "text") and cells.dtype == pl.String:
         return kind, _as_words(cells, kind)
     return kind, convert(column, kind, raw)
 
 
-def _sample(column: pl.Series) -> pl.Series:
-    return column if len(column) <= SAMPLE else column.sample(SAMPLE, seed=0)
+def _written(cells: pl.Series, raw: Raw) -> pl.Series:
+    """Numbers, or text that is tidy already, as text."""
+    return texts(cells, raw) if cells.dtype.is_float() else cells.cast(pl.String)
 
 
-def _is_flag(words: pl.Series) -> bool:
-    return words.is_in(YES + NO).all() and (len(words) > 1 or words[0] not in "tfyn")
+def _is_flag(words: set[str]) -> bool:
+    return words.issubset(YES + NO) and (len(words) > 1 or words.isdisjoint("tfyn"))
 
 
 def _plain_kind(column: pl.Series) -> str | None:
@@ -72,11 +74,10 @@ def _mostly_numbers(column: pl.Series, text: pl.Series, sample: pl.Series, raw: 
     """The column as numbers or dates, if nearly all its cells are."""
     if column.dtype in (pl.Categorical, pl.Enum) and text.cast(pl.Int64, strict=False).count():
         return None
-    if _share(sample, r"\d") <= 0.5:
+    written = not text.dtype.is_integer()
+    if written and (_share(sample, r"\d") <= 0.5 or _share(sample, _SHORT_CODE) > 0.5):
         return None
-    if text.dtype == pl.String and _share(sample, r"^\p{L}{1,3}[\W_]?\d+$") > 0.5:  # Codes such as c12.
-        return None
-    found, unread = _dates(text, raw) if _dated(sample) else try_numbers(column, raw)
+    found, unread = _dates(text, raw) if written and _dated(sample) else try_numbers(column, raw)
     found = _as_years(found, raw)
     if unread is None:
         return found

@@ -15,7 +15,7 @@ _WRITTEN = r"^[\[{]\s*-?\d[-+\d.eE,\s]*[\]}]$"
 
 def holds_vectors(column: pl.Series) -> bool:
     """Whether the cells are lists of fractions, mostly of one length. Lists of whole numbers are usually codes."""
-    cells = column.drop_nulls().head(FEW)
+    cells = (column.drop_nulls() if column.has_nulls() else column).head(FEW)
     if cells.dtype == pl.String and cells.str.contains(_WRITTEN).sum() > len(cells) / 2:
         cells = _parted(cells)
     if not isinstance(cells.dtype, pl.List | pl.Array) or cells.dtype.inner.is_nested():
