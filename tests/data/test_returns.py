@@ -70,3 +70,15 @@ def test_a_posted_return_is_replayed(tmp_path, monkeypatch, merged):
     if merged:
         monkeypatch.setattr("kithrec.storage.replay.MAX_BATCHES", 1)
     assert counts(kr.load(path)) == [1, 3, 4]
+
+
+@pytest.mark.parametrize(("other", "left"), [(event("a", "x", -1, 11), [1, 2]), (event("a", "x", 4, 5), [1, 5, 2])])
+def test_a_posted_return_heeds_a_write_that_overtook_it(tmp_path, other, left):
+    kr.Popular().fit(BOUGHT).save(path := tmp_path / "shop.kith")
+    first, second = Service(path), Service(path)
+    checked = first.check([RETURN])
+    second.write([other])
+    first.record(checked)
+    assert counts(first.model) == counts(second.model) == left
+    first.close()
+    second.close()

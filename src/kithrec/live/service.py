@@ -4,8 +4,10 @@ import hashlib
 import logging
 import threading
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from kithrec.core.model import Model
 from kithrec.core.people import Visitor, id_series
 from kithrec.data import entries, repeats, succession
 from kithrec.data.dataset import Dataset
+from kithrec.data.edits import IDS
 from kithrec.data.meaning import DAY
 from kithrec.data.tables import Table
 from kithrec.data.update import Update, id_hashes
@@ -24,7 +27,7 @@ from kithrec.files import sole_writer, stamp
 from kithrec.live.editing import fold_journal
 from kithrec.live.replay import catch_up, load
 from kithrec.models import loading
-from kithrec.storage.journal import Journal, Record, journal_of, records
+from kithrec.storage.journal import Journal, OvertakenError, Record, journal_of, records
 from kithrec.storage.replay import MismatchError
 
 # The journal goes into the model file once it has both sizes, so that saving costs little beside the writes.
@@ -50,6 +53,9 @@ class Checked:
     tables: list[tuple[str, list[Record]]]
     rows: int
     ignored: list[str]
+    # A return is recorded as what it leaves, which holds only for the journal's position at which it was checked.
+    read_at: int | None
+    again: Callable[[], "Checked"]
 
 
 class Service:
@@ -92,12 +98,19 @@ class Service:
                 [(kind, _to_record(data, kind, table)) for kind, table in read],
                 sum(table.frame.height for _, table in read),
                 [name for _, table in read for name in table.ignored],
+                data.journals.get(self.journal.name, 0) if any(kind == "returns" for kind, _ in read) else None,
+                partial(self.check, *interactions, **tables),
             )
 
     def record(self, checked: Checked) -> Receipt:
         """The half of `write` that waits for the disk. It leaves the model alone, which catches up when next asked."""
-        accepted = self.journal.append(checked.tables)
-        return Receipt(accepted, checked.rows - accepted, checked.ignored)
+        while True:
+            try:
+                accepted = self.journal.append(checked.tables, checked.read_at)
+            except OvertakenError:
+                checked = checked.again()
+            else:
+                return Receipt(accepted, checked.rows - accepted, checked.ignored)
 
     def forget(self, user: str) -> bool:
         """Removes the user from the model, its file, the journal and the tracking record. Says whether it had them."""
@@ -192,8 +205,8 @@ class Service:
 def _to_record(data: Dataset, kind: str, table: Table) -> list[Record]:
     """The rows that count, with ids as text."""
     frame = entries.without_forgotten(data, table.frame)
-    ids = [frame[name].cast(pl.String) for name in ("user", "item", "truster", "trustee") if name in frame]
-    frame = pl.DataFrame(frame.to_dict() | {column.name: column for column in ids})
+    if numbered := [name for name in IDS if name in frame and frame.get_column(name).dtype != pl.String]:
+        frame = frame.cast(dict.fromkeys(numbered, pl.String))
     if kind != "interactions":
         return records(frame)
     # A bare pair counts as a like, and that is not what a sender means whose rating or action is under another key.
@@ -207,6 +220,8 @@ def _to_record(data: Dataset, kind: str, table: Table) -> list[Record]:
 
 def _keys(events: pl.DataFrame) -> list[str | None]:
     """What a retry of each event would share with it, if it reached the journal before the model had caught up."""
+    if "event_id" not in events and "time" not in events:
+        return []
     copies = Counter[str]()
     keys: list[str | None] = []
     for row in events.iter_rows(named=True):

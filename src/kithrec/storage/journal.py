@@ -36,6 +36,11 @@ SCHEMA = (
 )
 INSERT = """INSERT OR IGNORE INTO writes SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7
     WHERE NOT EXISTS (SELECT * FROM forgotten WHERE who IN (?5, ?6))"""
+OVERTAKING = f"SELECT 1 FROM writes WHERE position > :position AND (who IN {LISTED} OR kind = '{SAVED}') LIMIT 1"
+
+
+class OvertakenError(Exception):
+    """Another write came between reading the model and writing what follows from it."""
 
 
 class Record(NamedTuple):
@@ -140,9 +145,18 @@ class Journal(JournalReader):
         """In bytes."""
         return self._read("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
 
-    def append(self, tables: Sequence[tuple[str, Sequence[Record]]]) -> int:
-        """Adds the rows of each kind, but for known keys and forgotten users. Returns how many went to disk."""
+    def append(self, tables: Sequence[tuple[str, Sequence[Record]]], read_at: int | None = None) -> int:
+        """Adds the rows of each kind, but for known keys and forgotten users. Returns how many went to disk.
+
+        Raises:
+            OvertakenError: The rows follow from what their users had done up to the position `read_at`, and the
+                journal may have more of them by now. Nothing is added.
+        """
         with self._database.writing() as connection:
+            if read_at is not None:
+                users = json.dumps([row.who for _, rows in tables for row in rows])
+                if connection.execute(OVERTAKING, {"position": read_at, "listed": users}).fetchall():
+                    raise OvertakenError
             return sum(_insert(connection, kind, rows) for kind, rows in tables)
 
     def forget(self, hashes: Array) -> None:
