@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Any, cast
+from urllib.parse import parse_qsl
 
+import polars as pl
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -12,6 +14,7 @@ from kithrec.core import answers, query
 from kithrec.core.answering import ask
 from kithrec.core.people import Visits, ids_given
 from kithrec.data import entries
+from kithrec.data.tables import TableLike
 from kithrec.errors import require
 from kithrec.live.site import Site
 from kithrec.parsing import assignments
@@ -28,7 +31,8 @@ def add_reads(router: APIRouter, site: Site) -> None:
 
         def add(answer: Callable[[Any], Reply]) -> None:
             async def route(request: Request) -> Response:
-                return _json(answer(shape.from_query(request.query_params.multi_items())))
+                parameters = parse_qsl(request.scope["query_string"].decode("latin-1"), keep_blank_values=True)
+                return _json(answer(shape.from_query(parameters)))
 
             described: Reply = {"name": answer.__name__, "description": answer.__doc__, "response_model": reply}
             router.add_api_route(path, route, openapi_extra=shape.as_parameters(), **described)
@@ -106,8 +110,9 @@ def add_reads(router: APIRouter, site: Site) -> None:
         interval: Annotated[shapes.IntervalParameters, Query()],
     ) -> Response:
         """A rating for each pair, in order."""
-        predicted = site.model.predict([pair.row() for pair in pairs], level=interval.level, median=interval.median)
-        return _json({"predictions": predicted.to_dicts()})
+        predicted = site.model.predict(_table_of(pairs), level=interval.level, median=interval.median)
+        rows = predicted.cast({pl.Float32: pl.Float64}).write_json()
+        return Response(f'{{"predictions":{rows}}}', media_type="application/json")
 
     @get("/profile", shapes.ProfileParameters, replies.Profile)
     def profile(asked: shapes.ProfileParameters) -> Reply:
@@ -162,6 +167,13 @@ def _explained(model: Any, asked: shapes.Listing, who: Any, item: query.Id) -> R
     parts = model.explain(who, item, asked.n, **asked.options())
     standing = parts.select("rank", "left_out").row(0, named=True)
     return {"parts": parts.drop("rank", "left_out").to_dicts(), **standing}
+
+
+def _table_of(pairs: list[shapes.Pair]) -> TableLike:
+    """Bare pairs make two columns, which are read several times quicker than rows."""
+    if pairs and all(len(pair.model_fields_set) == 2 for pair in pairs):
+        return {"user": [pair.user for pair in pairs], "item": [pair.item for pair in pairs]}
+    return [pair.row() for pair in pairs]
 
 
 def _json(reply: Reply) -> Response:
