@@ -191,7 +191,7 @@ class Scorer:
         """For each person, the place in BASES of the best thing that they can be served from."""
         if self.predicts_ratings() and not self.reads_all:
             people = replace(people, history=ratings_in(people.history.only("rating")))
-        sizes = people.history.sizes * (HISTORY in self.sources)
+        sizes = people.history.sizes if HISTORY in self.sources else np.zeros(len(people), np.int64)
         if np.count_nonzero(sizes) == len(sizes):
             return filled(len(sizes), HISTORY, np.uint8)
         basis = np.where(sizes, HISTORY, POPULATION).astype(np.uint8)

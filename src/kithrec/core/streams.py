@@ -14,6 +14,7 @@ import numpy as np
 from kithrec.core.provenance import Report
 from kithrec.core.settings import ModelSettings, setting
 from kithrec.data import validate
+from kithrec.data.arrays import filled
 from kithrec.data.dataset import Dataset
 from kithrec.data.meaning import DAY, negative_actions
 from kithrec.data.rows import Rows
@@ -46,7 +47,7 @@ class Pairing:
     @classmethod
     def of(cls, history: Rows) -> "Pairing":
         rows = history.packed()
-        first = np.ones(len(rows.index) + 1, bool)
+        first = filled(len(rows.index) + 1, True, bool)
         np.not_equal(rows.index[1:], rows.index[:-1], out=first[1:-1])
         first[rows.spans[:, 0]] = True
         firsts = first[:-1].nonzero()[0]
@@ -98,7 +99,7 @@ class Streams:
 
     def worth(self, data: Dataset, rows: Rows) -> Array:
         """The weight of each packed row, before any decay."""
-        worth = self.weights[rows["action"]] if "action" in rows else np.ones(len(rows.index))
+        worth = self.weights[rows["action"]] if "action" in rows else filled(len(rows.index), 1, np.float64)
         if "count" in rows:
             worth = worth * rows["count"]
         if "rating" in rows:

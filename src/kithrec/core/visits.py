@@ -82,8 +82,9 @@ def on_visits(data: Dataset, people: People, person: Array, items: Array, column
     if "session" in columns:
         columns["session"][columns["session"] < 0] = FRESH_SESSION
     stored = people.history.packed() if np.count_nonzero(people.history.sizes) else None
-    now = people.now.copy()
+    now = people.now
     if data.timed:
+        now = now.copy()
         _fill_times(columns["time"], person, people.now, stored)
         now[person] = -np.inf
         np.maximum.at(now, person, columns["time"])
@@ -99,7 +100,8 @@ def on_visits(data: Dataset, people: People, person: Array, items: Array, column
     if data.rated and np.count_nonzero(history.index[1:] == history.index[:-1]):
         stays, replaced = entries.keep_latest_ratings(history)
         history = history.filter(stays) if replaced else history
-    return replace(people, codes=filled(len(people), -1, np.int32), history=history, now=now)
+    codes = filled(len(people), -1, np.int32)
+    return People(codes, history, people.trusts, people.trusters, people.features, people.users, now)
 
 
 def _fill_likes(data: Dataset, columns: dict[str, Array]) -> None:

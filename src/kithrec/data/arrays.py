@@ -37,8 +37,11 @@ def filled(shape: int | tuple[int, ...], value: float, dtype: DTypeLike) -> Arra
 
 def rows_of(array: Array, codes: Array, fill: float = 0) -> Array:
     """array[codes], with `fill` for the code -1."""
-    taken = array.take(codes, 0) if len(array) else np.empty((len(codes), *array.shape[1:]), array.dtype)
-    if len(codes) != 1 or codes.item() < 0:
+    lone = len(codes) == 1
+    if not len(array) or (lone and codes.item() < 0):
+        return filled((len(codes), *array.shape[1:]), fill, array.dtype)
+    taken = array.take(codes, 0)
+    if not lone:
         taken[codes < 0] = fill
     return taken
 

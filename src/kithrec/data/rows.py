@@ -215,7 +215,9 @@ class Rows:
 
     def only(self, *names: str, **columns: Array) -> "Rows":
         """The same entries with just the named columns, and these new ones."""
-        return Rows(self.spans, self.index, {name: self[name] for name in names} | columns)
+        if names:
+            columns = {name: self.columns[name] for name in names} | columns
+        return Rows(self.spans, self.index, columns)
 
     def transposed(self, width: int) -> "Rows":
         packed = self.packed()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kithrec.core.streams import Pairing, Streams
+from kithrec.data.arrays import filled
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array, kernel, subroutine
@@ -71,7 +72,7 @@ class Clock:
     def seconds(self, rows: Rows, now: Array) -> Array:
         """Each packed row's time, at most its owner's `now`. One without a time lies in the middle of the data."""
         if "time" not in rows:
-            return np.full(len(rows.index), self.epoch)
+            return filled(len(rows.index), self.epoch, np.float64)
         times = np.minimum(rows["time"], now.repeat(rows.sizes))
         times[np.isnan(times)] = self.epoch - self.unit * UNITS_A_SPAN / 2
         return times
