@@ -1,5 +1,6 @@
 """How kernels are compiled and kept."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from numba import typeof
+from numba import TypingError, njit, typeof
 
 import kithrec
 from kithrec.kernels.jit import helper, kernel, subroutine
@@ -96,3 +97,56 @@ def test_a_helper_may_not_return_an_array():
 def test_structs_of_different_layouts_get_different_symbols():
     ints, floats = (Outer(Inner(np.zeros(1, kind)), 0.5, np.zeros(1)) for kind in (np.int32, np.float64))
     assert typeof(ints).name != typeof(floats).name == typeof(floats._replace(scale=2.0)).name
+
+
+def _move(source, target, row, column):
+    target[row, column] = source[column, row] + len(source) - target.shape[1]
+    target[row][0] = source[1][column]
+
+
+@pytest.mark.parametrize(
+    ("source", "row", "column"),
+    [
+        (np.arange(12.0).reshape(4, 3), -1, np.int32(-2)),
+        (np.arange(12).reshape(4, 3) % 3 == 0, np.uint8(1), np.uint64(2)),
+        (np.arange(12, dtype=np.int8).reshape(3, 4).T, 1, -3),
+        (np.arange(24.0).reshape(4, 6)[:, ::2], -2, 1),
+    ],
+)
+def test_indexing_is_as_in_numpy(source, row, column):
+    found, expected = np.zeros((2, 3, 4), np.float32)
+    kernel(_move, cached=False)(source, found, row, column)
+    _move(source, expected, row, column)
+    assert found.tolist() == expected.tolist()
+
+
+def _extremes(a, b, c):
+    return min(a, b), max(a, b), min(c, b, a), max(a, b, c)
+
+
+@pytest.mark.parametrize("numbers", [(np.int32(-3), 2.5, np.uint8(7)), (np.nan, 1.0, 2.0), (1.0, np.nan, 0.0)])
+def test_min_and_max_are_as_in_python(numbers):
+    np.testing.assert_array_equal(kernel(_extremes, cached=False)(*numbers), _extremes(*numbers))
+
+
+def test_new_arrays_have_their_shape_and_type():
+    def describe(rows):
+        counts = np.zeros((rows, 3), dtype=np.int32)
+        plain = np.empty(rows)
+        plain[0] = 0.1
+        return counts.shape, counts.itemsize, counts[-1, -1], plain[0]
+
+    compiled = kernel(describe, cached=False)
+    assert compiled(2) == describe(2)
+    with pytest.raises(ValueError, match="negative dimensions"):
+        compiled(-1)
+
+
+def test_other_users_of_numba_are_left_alone():
+    def largest(values):
+        return max(values)
+
+    with pytest.raises(TypingError):
+        kernel(largest, cached=False)(np.arange(3))
+    assert gc.isenabled()
+    assert njit(largest)(np.arange(3)) == 2

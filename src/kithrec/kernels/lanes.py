@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from kithrec.kernels.jit import Array, helper
+from kithrec.kernels.lowering import field_of
 
 LANES = 8
 CACHE_LINE = 64
@@ -48,9 +49,9 @@ def _is_matrix(kind: Any) -> bool:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    matrix = context.make_array(signature.args[0])(context, builder, values[0])
+    data, shape = (field_of(context, builder, signature.args[0], values[0], name) for name in ("data", "shape"))
     row, column = (context.cast(builder, values[place], signature.args[place], types.intp) for place in (1, 2))
-    start = builder.gep(matrix.data, [builder.mul(row, builder.extract_value(matrix.shape, 1))])
+    start = builder.gep(data, [builder.mul(row, builder.extract_value(shape, 1))])
     return builder.gep(start, [column])
 
 
