@@ -195,7 +195,7 @@ class Cells:
         evidence = np.zeros((2, len(self.precision)))
         cells = (self.spans, self.entries, self.values, self.groups, self.precision)
         state = (residuals, self.effects, self.average, evidence)
-        draw_effects(self.edges[start], self.edges[stop], *cells, weights, key, rate, *state)
+        draw_effects(self.edges[start], self.edges[stop], *cells, weights, key, float(rate), *state)
         return evidence
 
     def fitted(self) -> Effect:
