@@ -135,41 +135,52 @@ def weights_for(weights: Weights, traits: Array, row: int, own: Array) -> None:
     _mix(traits, row, weights.output, own, OUTPUT)
 
 
+@helper
+def add_to_two_rows(
+    out: Array, upper: int, lower: int, inputs: Array, first: int, transposed: bool, terms: Any, right: Array
+) -> None:
+    """out[row] += Σ X[row, term] right[term], where X is inputs[first:] or its transpose. The rows may be the same.
+
+    They are HIDDEN wide, and go together so that eight sums are under way at a time.
+    """
+    a = load(out, upper, 0)
+    b = load(out, upper, 8)
+    c = load(out, upper, 16)
+    d = load(out, upper, 24)
+    e = load(out, lower, 0)
+    f = load(out, lower, 8)
+    g = load(out, lower, 16)
+    h = load(out, lower, 24)
+    for term in terms:
+        x = cell(inputs, first + term, upper) if transposed else cell(inputs, first + upper, term)
+        y = cell(inputs, first + term, lower) if transposed else cell(inputs, first + lower, term)
+        a += load(right, term, 0) * x
+        e += load(right, term, 0) * y
+        b += load(right, term, 8) * x
+        f += load(right, term, 8) * y
+        c += load(right, term, 16) * x
+        g += load(right, term, 16) * y
+        d += load(right, term, 24) * x
+        h += load(right, term, 24) * y
+    for place, (above, below) in enumerate(((a, e), (b, f), (c, g), (d, h))):
+        store(out, lower, place * LANES, below)
+        store(out, upper, place * LANES, above)
+
+
 @subroutine
 def forward(weights: Weights, own: Array, inputs: Array, first: int, count: int, active: Array, logits: Array) -> None:
-    """Fills `logits` and the hidden units, for so many rows of inputs from `first` on.
-
-    Two rows go together, so that eight sums are under way at a time.
-    """
-    hidden = weights.hidden
+    """Fills `logits` and the hidden units, for so many rows of inputs from `first` on."""
     zero = splat(0)
+    for row in range(count):
+        for unit in range(0, HIDDEN, LANES):
+            store(active, row, unit, load(own, BIAS, unit))
     for upper in range(0, count, 2):
-        lower = min(upper + 1, count - 1)
-        a = load(own, BIAS, 0)
-        b = load(own, BIAS, 8)
-        c = load(own, BIAS, 16)
-        d = load(own, BIAS, 24)
-        e = a
-        f = b
-        g = c
-        h = d
-        for column in weights.used:
-            x, y = cell(inputs, first + upper, column), cell(inputs, first + lower, column)
-            a = a + load(hidden, column, 0) * x
-            e = e + load(hidden, column, 0) * y
-            b = b + load(hidden, column, 8) * x
-            f = f + load(hidden, column, 8) * y
-            c = c + load(hidden, column, 16) * x
-            g = g + load(hidden, column, 16) * y
-            d = d + load(hidden, column, 24) * x
-            h = h + load(hidden, column, 24) * y
-        for place, (above, below) in enumerate(((a, e), (b, f), (c, g), (d, h))):
-            store(active, lower, place * LANES, larger(below, zero))
-            store(active, upper, place * LANES, larger(above, zero))
+        add_to_two_rows(active, upper, min(upper + 1, count - 1), inputs, first, False, weights.used, weights.hidden)
     for row in range(count):
         logit = zero
         for column in range(0, weights.linear.shape[1], LANES):
             logit += load(inputs, first + row, column) * load(own, LINEAR, column)
         for unit in range(0, HIDDEN, LANES):
+            store(active, row, unit, larger(load(active, row, unit), zero))
             logit += load(active, row, unit) * load(own, OUTPUT, unit)
         logits[row] = total(logit)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kithrec.kernels.jit import Array, kernel, subroutine
-from kithrec.kernels.lanes import LANES, cell, load, splat, store, whole_lanes
+from kithrec.kernels.lanes import LANES, load, prefetch, splat, store, whole_lanes
 from kithrec.kernels.runner import cut_evenly, run
 from kithrec.kernels.structs import struct
 from kithrec.models.ensemble.network import (
@@ -17,6 +17,7 @@ from kithrec.models.ensemble.network import (
     UNLIMITED,
     Network,
     Weights,
+    add_to_two_rows,
     forward,
     inputs_of,
     weights_for,
@@ -296,8 +297,9 @@ def _add_gradient(
 ) -> None:
     """`slopes` takes the gradient by one person's own weights, and `active` that by the hidden units' sums."""
     rows = table.targets.shape[1]
-    for query in queries:
+    for place, query in enumerate(queries):
         first = query * rows
+        coming = queries[min(place + 1, len(queries) - 1)] * rows
         weights_for(weights, table.traits, query, own)
         forward(weights, own, table.inputs, first, rows, active, errors)
         _softmax_errors(table, query, errors)
@@ -307,6 +309,7 @@ def _add_gradient(
             for unit in range(HIDDEN):
                 active[row, unit] = errors[row] * own[OUTPUT, unit] * (active[row, unit] > 0)
             errors[row] = 1
+            prefetch(table.inputs, coming + row)
         _weighted_sum(active, 0, errors, slopes, BIAS)
         _add_outer(table.traits, query, slopes, LINEAR, out.linear)
         _add_outer(table.traits, query, slopes, BIAS, out.bias)
@@ -349,27 +352,7 @@ def _add_outer(traits: Array, query: int, slopes: Array, part: int, out: Array) 
 
 @subroutine
 def _add_products(inputs: Array, first: int, used: Array, slopes: Array, out: Array) -> None:
-    """out += inputsᵀ slopes, for two inputs at a time."""
+    """out += inputsᵀ slopes, for the inputs that are used."""
     for place in range(0, len(used), 2):
-        upper, lower = used[place], used[min(place + 1, len(used) - 1)]
-        a = load(out, upper, 0)
-        b = load(out, upper, 8)
-        c = load(out, upper, 16)
-        d = load(out, upper, 24)
-        e = load(out, lower, 0)
-        f = load(out, lower, 8)
-        g = load(out, lower, 16)
-        h = load(out, lower, 24)
-        for row in range(len(slopes)):
-            x, y = cell(inputs, first + row, upper), cell(inputs, first + row, lower)
-            a = a + load(slopes, row, 0) * x
-            e = e + load(slopes, row, 0) * y
-            b = b + load(slopes, row, 8) * x
-            f = f + load(slopes, row, 8) * y
-            c = c + load(slopes, row, 16) * x
-            g = g + load(slopes, row, 16) * y
-            d = d + load(slopes, row, 24) * x
-            h = h + load(slopes, row, 24) * y
-        for unit, (above, below) in enumerate(((a, e), (b, f), (c, g), (d, h))):
-            store(out, lower, unit * LANES, below)
-            store(out, upper, unit * LANES, above)
+        lower = used[min(place + 1, len(used) - 1)]
+        add_to_two_rows(out, used[place], lower, inputs, first, True, range(len(slopes)), slopes)
