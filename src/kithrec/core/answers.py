@@ -102,8 +102,10 @@ def descriptions(side: Side, id_name: str, codes: Array) -> dict[str, Column]:
     return {name: column[places] for name, column in zip(texts, whole, strict=True)}
 
 
-def chosen(choices: pl.Series, places: Array) -> pl.Series:
+def chosen(choices: pl.Series | list[str], places: Array) -> Column:
     """choices[places]. Where all are the same, as in one list, repeating it is many times quicker."""
+    if isinstance(choices, list):
+        return [choices[place] for place in places.tolist()]
     if len(places) and places.tobytes() == places[:1].tobytes() * len(places):
         return choices.new_from_index(places.item(0), len(places))
     return choices.gather(places)
@@ -116,11 +118,11 @@ def rank_column(ranks: Array) -> Column:
     return ranks
 
 
-def basis_column(basis: Array) -> pl.Series:
+def basis_column(basis: Array) -> Column:
     return chosen(_BASES, basis)
 
 
-def flag_column(flags: Array) -> pl.Series:
+def flag_column(flags: Array) -> Column:
     return chosen(_TRUTHS, flags.view(np.uint8))
 
 

@@ -68,6 +68,7 @@ class Visits:
 
 
 Who: TypeAlias = OneOrMany | Visitor | Visits
+Lone: TypeAlias = str | int | Visitor
 
 
 def ids_given(ids: OneOrMany) -> list[Id]:
@@ -132,11 +133,9 @@ def known_codes(side: Side, what: str, ids: pl.Series | list[str], strict: bool 
 
 def people_of(data: Dataset, who: Who, strict: bool = False) -> tuple[pl.Series, People]:
     """The distinct names in the order given, and their rows. An unknown id is a visitor who brought nothing."""
-    if isinstance(who, str | int):
-        ids = [id_text(who)]
-        return pl.Series(ids), People.of(data, known_codes(data.users, "users", ids, strict))
-    if isinstance(who, Visitor):
-        return pl.Series([who.name]), _visiting(data, who)
+    if isinstance(who, Lone):
+        name, person = one_person(data, who, strict)
+        return pl.Series([name]), person
     if isinstance(who, Visits):
         return _on_visits(data, who, strict)
     require(not isinstance(who, Group), "only recommend takes a group")
@@ -148,6 +147,11 @@ def people_of(data: Dataset, who: Who, strict: bool = False) -> tuple[pl.Series,
 
 def one_person(data: Dataset, who: Who, strict: bool = False) -> tuple[str, People]:
     """As `people_of`, where there must be just one."""
+    if isinstance(who, Visitor):
+        return who.name, _visiting(data, who)
+    if isinstance(who, str | int):
+        name = id_text(who)
+        return name, People.of(data, known_codes(data.users, "users", [name], strict))
     names, people = people_of(data, who, strict)
     require(len(names) == 1, "name one user")
     return names[0], people

@@ -12,6 +12,7 @@ from kithrec.core.follow import Follows
 from kithrec.core.groups import GroupRanker
 from kithrec.core.people import (
     Group,
+    Lone,
     distinct_ids,
     id_texts,
     ids_given,
@@ -46,7 +47,7 @@ class Asked:
         known: Whether the model has each asker, where an unknown one gets a list too.
     """
 
-    names: pl.Series
+    names: pl.Series | list[str]
     rankers: Iterable[Ranker]
     asker: str | None
     listed: str
@@ -72,7 +73,12 @@ def _recommend(data: Dataset, scorer: Scorer, query: Query) -> Asked:
         groups = [_group(data, scorer, query, group) for group in askers]
         known = [all(member.people.users[0] >= 0 for member in group.members) for group in groups]
         return Asked(pl.Series([group.name for group in askers]), groups, "user", "item", known=np.array(known))
-    names, people = people_of(data, query.askers, query.strict)
+    names: pl.Series | list[str]
+    if isinstance(askers, Lone):  # A server never needs the column, which is slow to make.
+        name, people = one_person(data, askers, query.strict)
+        names = [name]
+    else:
+        names, people = people_of(data, query.askers, query.strict)
     ranker = ItemRanker(data, scorer, request_of(data, query), people)
     return Asked(names, [ranker], "user", "item", known=people.users >= 0)
 
