@@ -31,11 +31,15 @@ OPTIMISM = 0.3  # How far residuals understate the noise, for each unit of uncer
 def user_states(model: Parameters, data: Dataset, people: People) -> UserStates:
     """Known users are looked up, and visitors are solved on the spot."""
     codes = people.codes.astype(np.int32, copy=False)
+    visitors = (codes < 0).nonzero()[0]
+    if len(visitors) == len(codes) > 0:
+        estimates, effects = solve_users(model, data, people)
+        return UserStates(estimates, codes, [(effects, visitors.astype(np.int32))])
     states = UserStates(model.users.select(codes), codes, [])
     if model.updated_users and np.count_nonzero((slots := model.updated_users.cover(states.estimates, codes)) >= 0):
         states.fitted = np.where(slots < 0, codes, -1)
         states.solved.append((model.updated_users.effects, slots))
-    if len(visitors := (codes < 0).nonzero()[0]):
+    if len(visitors):
         estimates, effects = solve_users(model, data, people.select(visitors))
         states.estimates.set(visitors, estimates)
         slots = filled(len(codes), -1, np.int32)
