@@ -1,6 +1,5 @@
 """The default model: lists from a learned blend of taste, friends, content and time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -16,7 +15,8 @@ from kithrec.data.dataset import Dataset
 from kithrec.models.bayes import MAX_SAMPLED, SAMPLED, Bayes
 from kithrec.models.ensemble import diagnostics
 from kithrec.models.ensemble.folds import TimeProfile
-from kithrec.models.ensemble.learning import Learned, learn
+from kithrec.models.ensemble.learning import Learned, TrainingSet, learn
+from kithrec.models.ensemble.overlap import overlapped
 from kithrec.models.ensemble.passes import Signals
 from kithrec.models.ensemble.ranker import NO_RANKER, Blend, Ranker
 from kithrec.models.ensemble.shared.factors import MAX_RANK
@@ -24,9 +24,7 @@ from kithrec.models.ensemble.shared.histories import event_depth
 from kithrec.models.ensemble.shared.state import Config
 from kithrec.models.ensemble.signals import SIGNALS
 from kithrec.progress import log
-from kithrec.storage.checkpoints import side_by_side, stage
-
-MAX_SIDE_BY_SIDE = 3_000_000  # Rows up to which the rater and the ranker are fitted at once, which takes more memory.
+from kithrec.storage.checkpoints import stage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +71,11 @@ class Ensemble(Model[EnsembleSettings]):
     def _learn(self, data: Dataset) -> Blend:
         streams = Streams.learn(data, self.settings, self.report)
         bayes = self._bayes(data)
-        works: list[Callable[[], Any]] = [
-            lambda: bayes._learn(data) if bayes else None,
+        rater, ranker = overlapped(
+            data,
+            lambda: bayes._learn(data) if bayes else None,  # First, because it needs more room than it keeps.
             lambda: self._learn_ranker(data, streams),
-        ]
-        # The rater is first, because it needs more room than it keeps.
-        small = len(data.history.index) <= MAX_SIDE_BY_SIDE
-        rater, ranker = side_by_side(*works) if small else (work() for work in works)
+        )
         if bayes:
             self.report.chosen |= {f"bayes {name}": value for name, value in bayes.report.chosen.items()}
             self.report.validation |= bayes.report.validation
@@ -102,9 +98,13 @@ class Ensemble(Model[EnsembleSettings]):
         depth = event_depth(data) if repeats or data.timed or "session" in data.history else 0
         given = {name: getattr(settings, name) for name in ("rank", "ease_items", "new_every")}
         config = Config(streams, repeats, depth, profile.pace, profile.forecast, seed=self.seed, **given)
-        learned = stage(Learned, learn, data, config, profile, settings.questions)
-        self._tell(learned, profile)
-        signals = stage(Signals, Signals.of, data, config, learned.user_vectors)
+        training = stage(TrainingSet, TrainingSet.of, data, config, profile, settings.questions)
+        learned, signals = overlapped(
+            data,
+            lambda: learn(training, profile, self.seed),
+            lambda: stage(Signals, Signals.of, data, config, training.user_vectors),
+        )
+        self._tell(learned, training.queries, profile)
         return Ranker(signals, learned.network or signals.prior(), learned.repeating)
 
     def shares(self) -> pl.DataFrame:
@@ -150,12 +150,12 @@ class Ensemble(Model[EnsembleSettings]):
     def _streams(self) -> Streams:
         return self.scorer.ranker.signals.shared.config.streams
 
-    def _tell(self, learned: Learned, profile: TimeProfile) -> None:
+    def _tell(self, learned: Learned, queries: dict[str, int], profile: TimeProfile) -> None:
         if learned.repeating:
             self.report.note("People come back to items, so lists that keep seen items have weights of their own.")
         if learned.network:
             self.report.chosen["held out"] = "the latest rows" if profile.forecast or profile.ordered else "random rows"
-            kinds = ", ".join(f"{count:,} {kind}" for kind, count in learned.queries.items())
+            kinds = ", ".join(f"{count:,} {kind}" for kind, count in queries.items())
             self.report.note(f"The ranker was trained on held-out rows: {kinds}.")
         else:
             self.report.note("Too few likes were held out to learn from, so the ranker keeps its prior weights.")

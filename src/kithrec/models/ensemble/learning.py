@@ -19,7 +19,8 @@ from kithrec.models.ensemble.passes import Signals
 from kithrec.models.ensemble.queries import FAR_FUTURE, FEW_LIKES, NEXT_STEPS, RANDOM_PAIRS, Queries
 from kithrec.models.ensemble.scoring import Samples
 from kithrec.models.ensemble.shared.state import FANS, Config
-from kithrec.models.ensemble.signal import Column
+from kithrec.models.ensemble.signal import columns_of
+from kithrec.models.ensemble.signals import SIGNALS
 from kithrec.models.ensemble.training import FORECASTING, MIN_POSITIVES, STEPPING, USUAL, Examples, train
 from kithrec.models.ensemble.views import sparse_view
 from kithrec.progress import track
@@ -34,70 +35,77 @@ DISCOUNT = 1.0  # Tuned on films and music, for lists that follow from what was 
 
 
 @dataclass
+class TrainingSet:
+    """What is kept of the folds. Only queries with a positive on their shortlist are among the examples."""
+
+    prior: Network | None = None  # None if there was no fold.
+    user_vectors: Array | None = None  # From the fold that is most like the whole data.
+    examples: list[Examples] = field(default_factory=list)
+    queries: dict[str, int] = field(default_factory=dict)  # How many of each kind.
+    validating: int = 0
+
+    @classmethod
+    def of(cls, data: Dataset, config: Config, profile: TimeProfile, most: int) -> "TrainingSet":
+        """From about so many queries."""
+        count = fold_count(data, profile) if most else 0
+        works = (partial(_of_fold, data, config, profile, turn, -(-most // count)) for turn in range(count))
+        whole = cls()
+        for fold in side_by_side(*works):
+            if not whole.prior:
+                whole = fold
+            elif fold.prior and fold.prior.columns == whole.prior.columns:  # Little data may lose a signal.
+                whole.examples += fold.examples
+                whole.queries = dict(Counter(whole.queries) + Counter(fold.queries))
+                whole.validating += fold.validating
+        return whole
+
+
+@dataclass
 class Learned:
-    """What the folds teach. Without enough positives there is no network."""
+    """Without enough positives there is no network."""
 
     network: Network | None = None
     repeating: Network | None = None  # For lists that keep seen items, where people do come back to them.
     ndcg: float | None = None
-    queries: dict[str, int] = field(default_factory=dict)  # How many of each kind.
-    user_vectors: Array | None = None  # From the fold that is most like the whole data.
 
 
-def learn(data: Dataset, config: Config, profile: TimeProfile, most: int) -> Learned:
-    """From about so many queries."""
-    count = fold_count(data, profile) if most else 0
-    folds = side_by_side(*(partial(_sampled, data, config, profile, turn, -(-most // count)) for turn in range(count)))
-    if not (folds := [fold for fold in folds if fold]):
-        return Learned()
-    first = folds[0]
-    folds = [fold for fold in folds if fold.prior.columns == first.prior.columns]  # Little data may lose a signal.
-    learned = Learned(queries=dict(sum((fold.queries for fold in folds), Counter())), user_vectors=first.user_vectors)
-    validating = sum(fold.validating for fold in folds)
-    examples = Examples.joined([fold.examples.pop() for fold in folds for _ in range(len(fold.examples))])
+def learn(training: TrainingSet, profile: TimeProfile, seed: int) -> Learned:
+    """It takes the examples out of the training set, so that they are never held twice."""
+    learned = Learned()
+    if not (prior := training.prior):
+        return learned
+    examples = Examples.joined(training.examples)
+    training.examples.clear()
     comes_back = np.count_nonzero(examples.gains[examples.seen]) >= MIN_POSITIVES
-
     regime = FORECASTING if profile.forecast else STEPPING if profile.ordered else USUAL
+    by_name = columns_of(SIGNALS)
+    columns = [by_name[name] for name in prior.columns]
 
     def trained(keep_seen: bool) -> tuple[Network, float] | None:
-        return train(
-            examples, first.columns, first.prior, keep_seen, regime, np.random.default_rng((config.seed, keep_seen))
-        )
+        return train(examples, columns, prior, keep_seen, regime, np.random.default_rng((seed, keep_seen)))
 
     usual, *repeating = each(trained, [False, True] if comes_back else [False])
     if usual:
         learned.network, total = usual
-        learned.ndcg = total / validating if validating else None
+        learned.ndcg = total / training.validating if training.validating else None
     if repeating and repeating[0]:
         learned.repeating, _ = repeating[0]
     return learned
 
 
-@dataclass
-class _Sampled:
-    """What is kept of one fold. Only queries with a positive on their shortlist are among the examples."""
-
-    prior: Network
-    columns: list[Column]
-    user_vectors: Array
-    examples: list[Examples] = field(default_factory=list)
-    queries: Counter[str] = field(default_factory=Counter)
-    validating: int = 0
-
-
-def _sampled(data: Dataset, config: Config, profile: TimeProfile, turn: int, most: int) -> _Sampled | None:
+def _of_fold(data: Dataset, config: Config, profile: TimeProfile, turn: int, most: int) -> TrainingSet:
     fold = fold_of(data, profile, turn, most, config.seed)
     if not fold.queries or not len(fold.known.history.index):
-        return None
+        return TrainingSet()
     signals = Signals.of(fold.known, config)
     random = np.random.default_rng((config.seed, turn))
-    sampled = _Sampled(signals.prior(), list(signals.columns.values()), signals.shared.factors.users)
+    training = TrainingSet(signals.prior(), signals.shared.factors.users)
     for queries in track(fold.queries, "Asking held-out queries"):
-        sampled.queries[queries.kind] += len(queries.people)
+        training.queries[queries.kind] = len(queries.people)
         for examples in _examples(fold.known, signals, queries, random):
-            sampled.validating += int(examples.validating.sum())
-            sampled.examples.append(examples.select(np.flatnonzero(examples.gains.any(axis=1))))
-    return sampled
+            training.validating += int(examples.validating.sum())
+            training.examples.insert(0, examples.select(np.flatnonzero(examples.gains.any(axis=1))))
+    return training
 
 
 def _examples(data: Dataset, signals: Signals, queries: Queries, random: np.random.Generator) -> Iterator[Examples]:

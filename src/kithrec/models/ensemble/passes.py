@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +17,14 @@ from kithrec.kernels.runner import cut_evenly, run
 from kithrec.models.ensemble import dispatch
 from kithrec.models.ensemble.chain import chain_of, views_of
 from kithrec.models.ensemble.network import Network, Weights
+from kithrec.models.ensemble.overlap import overlapped
 from kithrec.models.ensemble.scoring import Answers, Ranking, Samples, serve
 from kithrec.models.ensemble.shared.state import Config, Shared, SharedView
-from kithrec.models.ensemble.signal import Column, Signal
+from kithrec.models.ensemble.signal import Column, Signal, columns_of
 from kithrec.models.ensemble.signals import SIGNALS
 from kithrec.models.ensemble.traits import TRAITS
 from kithrec.models.ensemble.views import SparseView, check_types, sparse_view
 from kithrec.models.ensemble.workspace import Work, scratch_for
-from kithrec.progress import track
 from kithrec.storage.checkpoints import stage
 
 _NOTHING = np.empty((0, 0), np.float32)
@@ -67,8 +67,8 @@ class Signals:
     def of(cls, data: Dataset, config: Config, start: Array | None = None) -> "Signals":
         """`start` holds the users' ALS vectors from a validation fold."""
         shared = stage(Shared, Shared.of, data, config, start)
-        states = {kind.name: kind.fit(data, shared) for kind in track(SIGNALS, "Fitting signals")}
-        return cls(shared, {name: state for name, state in states.items() if state})
+        states = overlapped(data, *(partial(kind.fit, data, shared) for kind in SIGNALS))
+        return cls(shared, {state.name: state for state in states if state})
 
     @cached_property
     def owners(self) -> list[Signal]:
@@ -77,8 +77,7 @@ class Signals:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        kinds = [kind for kind in SIGNALS if kind.name in self.states]
-        return {f"{kind.name}: {name}": column for kind in kinds for name, column in kind.columns.items()}
+        return columns_of(kind for kind in SIGNALS if kind.name in self.states)
 
     def prior(self) -> Network:
         priors = np.array([(column.logarithmic, column.relative) for column in self.columns.values()])

@@ -1,6 +1,6 @@
 """What a signal is. Each one is a file in `signals/`, and a line in the list there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import get_annotations
@@ -126,6 +126,11 @@ class Signal:
     def similar(self, data: Dataset, shared: Shared, item: int) -> tuple[Array, Array] | None:
         """Some items that the signal finds like this one, and what each adds to their similarity."""
         return None
+
+
+def columns_of(kinds: Iterable[type[Signal]]) -> dict[str, Column]:
+    """These signals' columns, by the names under which their weights are stored."""
+    return {f"{kind.name}: {name}": column for kind in kinds for name, column in kind.columns.items()}
 
 
 def cited(codes: Array, weights: Array) -> list[int]:

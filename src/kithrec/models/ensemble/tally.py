@@ -1,11 +1,12 @@
 """A tally: eight sums for each item, user or feature that one person's pass meets, and the choice of the largest."""
 
+import mmap
 from typing import NamedTuple
 
 import numpy as np
 
 from kithrec.kernels.jit import Array, helper, subroutine
-from kithrec.kernels.lanes import LANES, aligned_zeros, load, store
+from kithrec.kernels.lanes import LANES, load, store
 from kithrec.kernels.structs import struct
 
 ZERO, HALF, ONE, TINY = (np.float32(each) for each in (0, 0.5, 1, 1e-12))
@@ -24,9 +25,14 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, codes: int) -> "Tally":
-        """Pages that are never touched cost nothing, so it has room for every code."""
-        slots = np.zeros(codes, np.int32)
-        return cls(slots, np.zeros(codes + 2, np.int32), aligned_zeros(codes + 2, LANES), np.ones(1, np.int64))
+        """It has room for every code, though only the first pages of `codes` and `sums` are ever touched."""
+        sums = _untouched((codes + 2) * LANES, np.float32).reshape(-1, LANES)
+        return cls(np.zeros(codes, np.int32), _untouched(codes + 2, np.int32), sums, np.ones(1, np.int64))
+
+
+def _untouched(count: int, dtype: type) -> Array:
+    """Zeros that take no memory until they are written. `np.zeros` fills up to 32 MB when it reuses freed memory."""
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 @helper

@@ -132,7 +132,11 @@ class _Side:
         spectrum, rotation[:rank, :rank] = np.linalg.eigh(gram[:rank, :rank])
         precision[:rank] += np.maximum(spectrum, 0)
         run(lambda start, stop: np.matmul(fixed[start:stop], rotation, out=fixed[start:stop]), pieces)
-        self.vectors[self.long] = self.vectors[self.long] @ rotation
+
+        def rotate(start: int, stop: int) -> None:
+            self.vectors[self.long[start:stop]] = self.vectors[self.long[start:stop]] @ rotation
+
+        run(rotate, cut_evenly(len(self.long), 1024, 256))
         problem = (self.workers.keep(fixed), precision, exactly)
         results = self.workers.each(_Shard.solve, [(shard, vectors, *problem) for shard, vectors in self.shards])
         for (_, vectors), result in zip(self.shards, results, strict=True):

@@ -15,6 +15,7 @@ from kithrec.data.dataset import Dataset
 from kithrec.data.rows import PIECE, Rows, by_piece
 from kithrec.kernels.jit import Array
 from kithrec.kernels.structs import struct
+from kithrec.models.ensemble.overlap import overlapped
 from kithrec.models.ensemble.shared.content import ContentIndex
 from kithrec.models.ensemble.shared.factors import Factors
 from kithrec.models.ensemble.shared.histories import (
@@ -116,8 +117,12 @@ class Shared:
         interactions, events = _arranged(data, data.history, np.full(len(data.users), data.now), config, clock)
         counts = np.zeros((len(data.items), 2))
         add_by_item(counts, interactions, _counted)
-        factors = Factors.of(data, interactions, config.rank, config.seed, start)
-        return cls(config, clock, interactions, events, counts, factors, ContentIndex.of(data.items, counts[:, PEOPLE]))
+        factors, content = overlapped(
+            data,
+            lambda: Factors.of(data, interactions, config.rank, config.seed, start),
+            lambda: ContentIndex.of(data.items, counts[:, PEOPLE]),
+        )
+        return cls(config, clock, interactions, events, counts, factors, content)
 
     def fold_in(self, data: Dataset, changes: Changes) -> Edit:
         users = changes.users
