@@ -119,8 +119,6 @@ def popularity_twin(world):
     def above_mean(table, prior):
         return (table.sum(axis=0) - world.people * table.sum() / world.met.sum()) / (world.people + prior)
 
-    fading = world.met * (world.place < 12) * 0.7**world.place
-    level = np.exp(fading @ np.log1p(world.people) / fading.sum(axis=1))[:, None]
     return [
         world.borrowed(world.fans),
         world.borrowed(world.sizes**-0.5 @ world.likes),
@@ -128,7 +126,6 @@ def popularity_twin(world):
         above_mean(world.strength, 4),
         above_mean(likes > 0, 10),
         (likes > 1).sum(axis=0) / ((likes > 0).sum(axis=0) + 4),
-        np.minimum(level / (world.people + 1), (world.people + 1) / level) ** 2,
     ]
 
 
@@ -258,7 +255,7 @@ def pair_counts(world, users=range(USERS)):
 
 def order_twin(world):
     following, after, before, together = pair_counts(world)
-    table = np.zeros((8, USERS, ITEMS))
+    table = np.zeros((7, USERS, ITEMS))
     for user in range(USERS):
         items, worth, _, _, steps = world.events(user)
         weights, steps = (worth > 0) / np.sqrt(world.people[items] + 1), steps - steps.min()
@@ -271,22 +268,17 @@ def order_twin(world):
             slow @ (after + before)[items],
             np.where(steps == 0, weights, slow / 2) @ together[items],
             weights**0.5 * 0.8**steps @ after[items] ** 0.5,
-            (fast - last) @ following[items],
         )
     return world.borrowed(table / (world.people + 1) ** 0.25)
 
 
 def features_twin(world):
     flags = world.data.items.features.matrix(3, "value").toarray()
-    likes, late = world.likes.sum(axis=1, keepdims=True), world.late.sum(axis=1, keepdims=True)
+    likes = world.likes.sum(axis=1, keepdims=True)
     share, usual = world.likes @ flags, world.fans @ flags / world.fans.sum()
-    lately = (world.likes * 2**world.time).sum(axis=0)
     return [
-        share @ flags.T / (likes + 1),
-        world.late @ flags @ flags.T / (late + 1),
         np.log1p(share / (4 * usual + 0.01)) @ flags.T - np.log1p(likes / 4),
         (share - likes * usual) @ flags.T / (likes + 1),
-        flags @ np.log((lately @ flags + 3) / (usual * lately.sum() + 3)),
     ]
 
 
@@ -313,8 +305,7 @@ def resemblance_twin(world):
     weighted = np.array(item_weights_twin(world)[:3]) * proposed
     rated = np.average(weighted / np.maximum(weighted.max(axis=2, keepdims=True), 1e-12), axis=0, weights=[2, 1, 1])
     merits = (rated + 0.1 * proposed * (world.fans > 0)) * world.likes.any(axis=1, keepdims=True)
-    sums = [world.likes @ cosines**2, world.likes @ cosines**4, world.likes @ cosines]
-    return [*sums, merits @ cosines**2, world.late @ cosines**2, cold * 1.0]
+    return [world.likes @ cosines**2, world.likes @ cosines**4, merits @ cosines**2, cold * 1.0]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -352,7 +343,7 @@ def test_counts_of_order_follow_updates_and_forgetting_exactly():
         assert found == pytest.approx(expected, abs=2e-3)
 
 
-# Each pattern gives data, a request, and the items that should lead its list.
+# Each pattern gives data, a request, and the items that should lead its list. `later` rows come by an update.
 
 
 def table_of(pairs, columns=("user", "item")):
@@ -395,9 +386,10 @@ def item_weights_pattern(random):
 
 
 def neighbours_pattern(random):
-    """Users like items of their own tenth of the catalogue."""
+    """Users keep to their own tenth of the catalogue. After the fit, a few of each tenth take up a new item."""
     rows = noise(random, items=20).with_columns(item=pl.col("item") + 20 * (pl.col("user") % 10))
-    return kr.Dataset.read(rows), {"users": kr.Visitor([41, 42, 43])}, set(range(40, 60))
+    later = table_of([(user, 900 + user % 10) for user in range(100)])
+    return kr.Dataset.read(rows), {"users": kr.Visitor([41, 42, 43]), "allow": range(900, 910), "later": later}, {902}
 
 
 def als_pattern(random):
@@ -467,9 +459,6 @@ def resemblance_pattern(random):
     return kr.Dataset.read(rows, items=items), {"users": kr.Visitor([203])}, set(range(3, 200, 20))
 
 
-SHARED_PATTERNS = ("trend", "neighbours", "attributes")  # Other signals find these too.
-
-
 def leads(model, signals, network, request, right):
     """Whether these signals, under these weights, put a right item first."""
     model.scorer.ranker = Ranker(signals, network, None)
@@ -481,6 +470,8 @@ def leads(model, signals, network, request, right):
 def test_a_signal_finds_its_planted_pattern(signal):
     data, request, right = globals()[f"{signal.name.replace(' ', '_')}_pattern"](np.random.default_rng(1))
     model = ensemble(data, rank=16)
+    if "later" in request:
+        model.update(request.pop("later"))
     assert int(model.recommend(**request)["item"][0]) in right
 
     # With its weights alone it still does, and with none at all nothing does.
@@ -492,6 +483,5 @@ def test_a_signal_finds_its_planted_pattern(signal):
         assert leads(model, ranker.signals, prior, request, right) == finds
 
     # Nor do all the other signals together.
-    if signal.name not in SHARED_PATTERNS:
-        others = only(ranker.signals, ranker.signals.states.keys() - {signal.name})
-        assert not leads(model, others, others.prior(), request, right)
+    others = only(ranker.signals, ranker.signals.states.keys() - {signal.name})
+    assert not leads(model, others, others.prior(), request, right)

@@ -104,7 +104,7 @@ def _of_fold(data: Dataset, config: Config, profile: TimeProfile, turn: int, mos
         training.queries[queries.kind] = len(queries.people)
         for examples in _examples(fold.known, signals, queries, random):
             training.validating += int(examples.validating.sum())
-            training.examples.insert(0, examples.select(np.flatnonzero(examples.gains.any(axis=1))))
+            training.examples.append(examples.select(np.flatnonzero(examples.gains.any(axis=1))))
     return training
 
 

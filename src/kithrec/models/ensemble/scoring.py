@@ -144,6 +144,8 @@ def _describe(signals: Link, work: Work, row: int, count: int) -> None:
     for c in range(count):
         prefetch(work.shared.counts, work.scratch.items[c])
         prefetch(work.shared.places, work.scratch.items[c])
+        prefetch(work.shared.analogues.spans, work.scratch.items[c])
+        prefetch(work.shared.features.spans, work.scratch.items[c])
         for column in range(0, values.shape[1], LANES):
             store(values, c, column, 0)
     run_step(signals, DESCRIBE, work, row, count)

@@ -17,6 +17,7 @@ MAX_CANDIDATES = 1024
 MAX_SEEDS = 256  # The person's latest items, which are all that most signals read.
 MAX_PEER_ITEMS = 160  # Of each neighbour or friend.
 MAX_ANCHORS = 16
+AHEAD = 24  # How many turns early a short loop asks the cache for a row.
 ALL = 1 << 40  # As the most entries of a row.
 IMPERSONAL_MERIT = np.float32(0.1)
 
@@ -84,6 +85,12 @@ def lateness(place: int) -> float:
 
 
 @helper
+def coming(scratch: Scratch, place: int, count: int) -> int:
+    """The item to prefetch for, while the one at this place among so many is being described."""
+    return int(scratch.items[min(place + AHEAD // 4, count - 1)])
+
+
+@helper
 def is_own(scratch: Scratch, item: int) -> bool:
     return scratch.own.slots[np.uint32(item)] > 0
 
@@ -101,14 +108,12 @@ def is_new(shared: SharedView, item: int) -> bool:
 
 
 @subroutine
-def recent_likes(own: Interactions, row: int) -> tuple[float, float]:
-    """The sum of the positive strengths among the person's seeds: plainly, and by lateness."""
-    likes = late_likes = ZERO
-    for seed in range(min(size_of(own.spans, row), MAX_SEEDS)):
-        strength = max(own.strength[own.spans[row, 0] + seed], ZERO)
-        likes += strength
-        late_likes += strength * lateness(seed)
-    return likes, late_likes
+def recent_likes(own: Interactions, row: int) -> float:
+    """The sum of the positive strengths among the person's seeds."""
+    likes = ZERO
+    for k in entries(own.spans, row, MAX_SEEDS):
+        likes += max(own.strength[k], ZERO)
+    return likes
 
 
 @subroutine

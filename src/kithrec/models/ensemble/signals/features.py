@@ -11,12 +11,13 @@ from kithrec.data import validate
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array, helper
+from kithrec.kernels.lanes import prefetch
 from kithrec.models.ensemble.shared.products import largest_entries
 from kithrec.models.ensemble.shared.state import FANS, PEOPLE, Edit, Shared, add_by_item
-from kithrec.models.ensemble.signal import CONTENT, TREND, Column, Person, Signal, Source, cited, proven
+from kithrec.models.ensemble.signal import CONTENT, Column, Person, Signal, Source, cited, proven
 from kithrec.models.ensemble.tally import ONE, TINY, ZERO, Tally, clear, entries, select, size_of, slot_of
 from kithrec.models.ensemble.views import Matrix, Sparse, SparseView
-from kithrec.models.ensemble.workspace import ALL, MAX_SEEDS, SUITS, Work, is_new, lateness, propose_best, recent_likes
+from kithrec.models.ensemble.workspace import ALL, MAX_SEEDS, SUITS, Work, coming, is_new, propose_best, recent_likes
 
 PRIOR_LIKES = np.float32(4)  # How many ordinary likes every profile starts with.
 # These were tuned for nDCG and the time of a list on films and reviews.
@@ -30,19 +31,16 @@ MAX_FEATURES = 64  # That are read of one item.
 PROPOSAL_WEIGHTS = np.array([[1, 0, 0, 0, 0, 0, 0, 0]], np.float32)
 NEW_PROPOSAL_WEIGHTS = np.array([[0, 1, 0, 0, 0, 0, 0, 0]], np.float32)
 
-WEIGHT, USUAL, RISE = range(3)  # Of a feature: its rarity, its mean among likes, and its rise lately.
-SHARE, LATE_SHARE, LIFT = range(3)  # Of a feature in the person's profile.
+WEIGHT, USUAL = range(2)  # Of a feature: its rarity, and its mean among likes.
+SHARE, LIFT = range(2)  # Of a feature in the person's profile.
 
 
 @dataclass
 class Features(Signal):
     name = "features"
     columns: ClassVar = {
-        "share": Column(CONTENT),
-        "late share": Column(CONTENT),
         "lift": Column(CONTENT),
         "match": Column(CONTENT, relative=0.7),
-        "rise": Column(TREND),
     }
 
     facts: Matrix
@@ -64,12 +62,10 @@ class Features(Signal):
         usual = np.bincount(feature, unit * fans[items], width) / max(fans.sum(), 1e-9)
         late = np.zeros((len(fans), 1))
         add_by_item(late, shared.interactions, lambda rows: [np.maximum(rows["strength"], 0) * np.exp2(rows["time"])])
-        totals, lately = (np.bincount(feature, (unit > 0) * likes[items], width) for likes in (fans, late[:, 0]))
-        rise = np.log((lately + 3) / (totals * late.sum() / max(fans.sum(), 1e-9) + 3)) * data.timed
         appeal = (unit * np.sqrt(fans / 8 + late[:, 0])[items]).astype(np.float32)
         top_items = largest_entries(features.only(value=appeal).filter(appeal > 0).transposed(width), TOP_ITEMS)
         new_items = features.filter((shared.counts[items, PEOPLE] == 0) & (unit > 0)).transposed(width)
-        return cls(np.column_stack((weights, usual, rise)).astype(np.float32), top_items, new_items)
+        return cls(np.column_stack((weights, usual)).astype(np.float32), top_items, new_items)
 
     @classmethod
     def memory(cls, data: Dataset) -> float:
@@ -84,7 +80,7 @@ class Features(Signal):
             self.new_items.append(features, Rows.group(places, len(features), items[rows.owners()], rows.columns))
 
     def check(self, data: Dataset, shared: Shared) -> None:
-        validate.shape(self.facts, data.items.width, RISE + 1)
+        validate.shape(self.facts, data.items.width, USUAL + 1)
         for rows in (self.top_items, self.new_items):
             validate.rows(rows, data.items.width, len(data.items), "value")
 
@@ -100,9 +96,7 @@ class Features(Signal):
             unit = max(strength, ZERO) * _inverse_length(features, self.facts, item)
             for k in entries(features.spans, item, MAX_FEATURES):
                 slot, tally.used[0] = slot_of(tally, tally.used[0], features.index[k])
-                value = features.value[k] * self.facts[features.index[k], WEIGHT] * unit
-                profile[slot, SHARE] += value
-                profile[slot, LATE_SHARE] += value * lateness(seed)
+                profile[slot, SHARE] += features.value[k] * self.facts[features.index[k], WEIGHT] * unit
         scratch.keys[0] = 0
         for slot in range(1, tally.used[0]):
             expected = PRIOR_LIKES * abs(self.facts[tally.codes[slot], USUAL]) + 0.01
@@ -128,26 +122,26 @@ class Features(Signal):
         facts = self.facts
         profile = tally.sums
         values = work.scratch.values
-        likes, late_likes = recent_likes(work.people.interactions, row)
+        likes = recent_likes(work.people.interactions, row)
         thinning = np.log1p(likes / PRIOR_LIKES)
         own_match = ZERO  # The mean of the person's likes.
         for slot in range(1, tally.used[0]):
             excess = profile[slot, SHARE] - likes * facts[tally.codes[slot], USUAL]
             own_match += profile[slot, SHARE] * excess / (likes + ONE) ** 2
         for c in range(count):
+            start = features.spans[coming(work.scratch, c, count), 0]
+            prefetch(features.index, start)
+            prefetch(features.value, start)
             item = work.scratch.items[c]
             unit = _inverse_length(features, facts, item)
             for k in entries(features.spans, item, MAX_FEATURES):
                 feature = features.index[k]
                 slot = tally.slots[feature]
                 value = features.value[k] * facts[feature, WEIGHT] * unit
-                values[c, column] += value * profile[slot, SHARE] / (likes + ONE)
-                values[c, column + 1] += value * profile[slot, LATE_SHARE] / (late_likes + ONE)
-                values[c, column + 2] += value * value * (profile[slot, LIFT] - thinning)
-                values[c, column + 3] += value * (profile[slot, SHARE] - likes * facts[feature, USUAL]) / (likes + ONE)
-                values[c, column + 4] += value * value * facts[feature, RISE]
+                values[c, column] += value * value * (profile[slot, LIFT] - thinning)
+                values[c, column + 1] += value * (profile[slot, SHARE] - likes * facts[feature, USUAL]) / (likes + ONE)
             slot = work.scratch.shortlist.slots[item]
-            if slot and values[c, column + 3] > max(AS_SUITED * own_match, MIN_MATCH):
+            if slot and values[c, column + 1] > max(AS_SUITED * own_match, MIN_MATCH):
                 work.scratch.shortlist.sums[slot, SUITS] = 1
 
     def evidence(self, person: Person, item: int, source: Source) -> Reason | None:

@@ -16,6 +16,7 @@ from kithrec.models.ensemble.tally import HALF, ONE, ZERO, Tally, clear, entries
 from kithrec.models.ensemble.vectors import OF_FRIENDS, agreement, multiply_items
 from kithrec.models.ensemble.views import SparseView
 from kithrec.models.ensemble.workspace import (
+    AHEAD,
     MAX_PEER_ITEMS,
     RECENT,
     Work,
@@ -34,7 +35,6 @@ PROPOSAL_WEIGHTS = np.array([[1, 1, 1, 1, 1, 1, 1, 3]], np.float32)  # What each
 FADING = np.array([[0, 0, 0, 0, 0, 0, 0, 0.5]], np.float32)  # For each unit of the Clock.
 
 TRUSTS, FOLLOWS, WALK, TAKEN = range(4)  # What is summed for another user.
-AHEAD = 24  # How many users early a row is asked for.
 
 
 @dataclass

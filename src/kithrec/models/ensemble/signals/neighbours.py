@@ -14,6 +14,7 @@ from kithrec.models.ensemble.signal import TASTE, Column, Person, Signal, Source
 from kithrec.models.ensemble.tally import HALF, ONE, Tally, add, clear, select, size_of
 from kithrec.models.ensemble.vectors import agreement
 from kithrec.models.ensemble.workspace import (
+    AHEAD,
     MAX_SEEDS,
     Work,
     add_peer,
@@ -33,7 +34,6 @@ PROPOSAL_WEIGHTS = np.array([[1, 1, 1, 1, 1, 2, 0, 0]], np.float32)  # What each
 FADING = np.array([[0, 0, 0, 0, 0, 0.25, 0, 0]], np.float32)  # For each unit of the Clock.
 
 OVERLAP, RARE, LATE, TAKEN = range(4)  # What is summed for another user.
-AHEAD = 24  # How many users early a row is asked for.
 
 
 @dataclass

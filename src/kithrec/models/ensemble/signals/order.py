@@ -14,14 +14,14 @@ from kithrec.data import validate
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows, sorted_by, spans_of
 from kithrec.kernels.jit import Array, kernel, subroutine
-from kithrec.kernels.lanes import cell, larger, load, splat, store, total
+from kithrec.kernels.lanes import cell, larger, load, prefetch, splat, store, total
 from kithrec.kernels.runner import cut, run
 from kithrec.models.ensemble.shared.histories import Events, view
 from kithrec.models.ensemble.shared.state import PEOPLE, Edit, Shared
 from kithrec.models.ensemble.signal import Column, Person, Signal, Source, cited, values_for
 from kithrec.models.ensemble.tally import HALF, ZERO, Tally, add, clear, entries, select, size_of, slot_of
 from kithrec.models.ensemble.views import SparseMatrix, SparseView, sparse_view
-from kithrec.models.ensemble.workspace import ALL, Scratch, Work, borrow_sums, propose_best, scratch_for
+from kithrec.models.ensemble.workspace import AHEAD, ALL, Scratch, Work, borrow_sums, propose_best, scratch_for
 
 ORDER = Source("order", "it follows from what you just did", "it seldom follows what you just did")
 TOGETHER = Source("together", "it goes with what you just chose", "it seldom goes with what you just chose")
@@ -60,7 +60,6 @@ class Order(Signal):
         "around the latest": Column(ORDER, relative=0.3),
         "in a basket with the latest": Column(TOGETHER, relative=0.5),
         "after several of the latest": Column(ORDER),
-        "next after the ones before": Column(ORDER),
     }
 
     pairs: SparseMatrix  # For each item, the four counts of other items.
@@ -113,10 +112,10 @@ class Order(Signal):
             shares[AFTER, 4] = shares[BEFORE, 4] = weight * SLOW_FADING**steps
             shares[WITH, 5] = weight if events.basket[k] == 0 else shares[AFTER, 4] * HALF
             shares[ROOTS, 6] = np.sqrt(weight) * AGREEING_FADING**steps
-            shares[NEXT, 7] = weight * (steps > 0) * STEP_FADING**steps
             if weight:
                 _add_pairs(self.pairs, events.index[k], shares, tally)
         for slot in range(1, tally.used[0]):
+            prefetch(counts, tally.codes[min(slot + AHEAD, tally.used[0] - 1)])
             damping = np.sqrt(np.sqrt(np.float32(counts[tally.codes[slot], PEOPLE] + 1)))
             store(tally.sums, slot, 0, load(tally.sums, slot, 0) / damping)
         propose_best(scratch, tally, PROPOSAL_WEIGHTS, PROPOSED)

@@ -10,15 +10,14 @@ from kithrec.data import validate
 from kithrec.data.arrays import grown
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
+from kithrec.kernels.lanes import prefetch
 from kithrec.models.ensemble.shared.state import FANS, PEOPLE, Edit, Shared, add_by_item
 from kithrec.models.ensemble.signal import POPULARITY, TASTE, Column, Person, Signal, Source, top_items
-from kithrec.models.ensemble.tally import Tally, entries
+from kithrec.models.ensemble.tally import Tally
 from kithrec.models.ensemble.views import Codes, Floats, Sums
-from kithrec.models.ensemble.workspace import Work, propose_listed, with_borrowed
+from kithrec.models.ensemble.workspace import Work, coming, propose_listed, with_borrowed
 
 PROPOSED = 48
-LAST_FEW = 12
-STEP_FADING = 0.7
 WIDELY = 0.1  # The share of the most popular item's fans from which an item is called popular.
 # What is summed for each item over the people who met it.
 STRENGTHS, LIKED, REPEATED, ACTIVITY, LIGHT_FANS = range(5)
@@ -39,7 +38,6 @@ class Popularity(Signal):
         "quality": Column(POPULARITY, relative=0.3),
         "conversion": Column(POPULARITY, relative=0.3),
         "loyalty": Column(POPULARITY),
-        "as popular as the last few": Column(TASTE),
     }
 
     statistics: Sums
@@ -77,16 +75,8 @@ class Popularity(Signal):
         values = work.scratch.values
         statistics = self.statistics
         means = self.means
-        own = work.people.interactions
-        usual = 0.0
-        weight = 0.0
-        fading = 1.0
-        for k in entries(own.spans, row, LAST_FEW):
-            usual += fading * np.log1p(max(work.shared.counts[own.index[k], PEOPLE], 0))
-            weight += fading
-            fading *= STEP_FADING
-        level = np.exp(usual / weight) if weight else 0.0
         for c in range(count):
+            prefetch(statistics, coming(work.scratch, c, count))
             item = work.scratch.items[c]
             people = work.shared.counts[item, PEOPLE]
             liked = statistics[item, LIKED]
@@ -96,7 +86,6 @@ class Popularity(Signal):
             values[c, column + 3] = (statistics[item, STRENGTHS] - people * means[STRENGTHS]) / (people + PRIOR_QUALITY)
             values[c, column + 4] = (liked - people * means[LIKED]) / (people + PRIOR_CONVERSION)
             values[c, column + 5] = statistics[item, REPEATED] / (liked + PRIOR_LOYALTY)
-            values[c, column + 6] = (min(level, people + 1) / max(level, people + 1)) ** 2
 
     def evidence(self, person: Person, item: int, source: Source) -> Reason | None:
         """A small audience can speak for an item too. That is no popularity, but a matter of the person's taste."""

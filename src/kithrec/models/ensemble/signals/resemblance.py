@@ -23,7 +23,7 @@ from kithrec.models.ensemble.signal import (
     proven,
     values_for,
 )
-from kithrec.models.ensemble.tally import ZERO, Tally, entries, select, size_of, slot_of
+from kithrec.models.ensemble.tally import ZERO, Tally, entries, select, slot_of
 from kithrec.models.ensemble.views import SparseView
 from kithrec.models.ensemble.workspace import (
     ALL,
@@ -31,7 +31,6 @@ from kithrec.models.ensemble.workspace import (
     Work,
     copy_sums,
     is_new,
-    lateness,
     propose_best,
     propose_rated,
     rate,
@@ -45,10 +44,9 @@ PROPOSED = 16
 PROPOSED_NEW = 40
 NEAR = 0.2  # The least cosine at which two items are said to resemble each other.
 SIMILARITY = 0.3  # What their cosine adds to the similarity of items.
-PROPOSAL_WEIGHTS = np.array([[1, 1, 0, 0, 1, 0, 0, 0]], np.float32)  # What each column counts in proposing.
-NEW_PROPOSAL_WEIGHTS = np.array([[1, 1, 0, 2, 0, 0, 0, 0]], np.float32)  # What each column counts in proposing.
-NOVELTY = 5
-BORROWED_FANS = 6
+PROPOSAL_WEIGHTS = np.array([[2, 1, 0, 0, 0, 0, 0, 0]], np.float32)  # What each column counts in proposing.
+NEW_PROPOSAL_WEIGHTS = np.array([[1, 1, 2, 0, 0, 0, 0, 0]], np.float32)  # What each column counts in proposing.
+NOVELTY = 3  # The column after those of the tally.
 
 
 @dataclass
@@ -57,9 +55,7 @@ class Resemblance(Signal):
     columns: ClassVar = {
         "to likes": Column(CONTENT, relative=0.2),
         "to the nearest likes": Column(CONTENT, relative=0.3),
-        "faintly to likes": Column(CONTENT),
         "to candidates": Column(CONTENT),
-        "to late likes": Column(CONTENT),
         "novelty": Column(POPULARITY),
     }
 
@@ -71,16 +67,14 @@ class Resemblance(Signal):
         own = work.people.interactions
         scratch = work.scratch
         shortlist = work.scratch.shortlist
-        for seed in range(min(size_of(own.spans, row), MAX_LIKES)):
-            k = own.spans[row, 0] + seed
-            strength = max(own.strength[k], ZERO)
-            _add_nearest(work.shared.nearest, own.index[k], strength, strength * lateness(seed), ZERO, tally)
-        likes, _ = recent_likes(own, row)
+        for k in entries(own.spans, row, MAX_LIKES):
+            _add_nearest(work.shared.nearest, own.index[k], max(own.strength[k], ZERO), ZERO, tally)
+        likes = recent_likes(own, row)
         for slot in range(shortlist.used[0]):
             scratch.keys[slot] = shortlist.sums[slot, MERIT] * (likes > 0)
         for place in range(select(scratch.keys, shortlist.used[0], CANDIDATE_SEEDS, scratch.histogram, scratch.chosen)):
             slot = scratch.chosen[place]
-            _add_nearest(work.shared.nearest, shortlist.codes[slot], ZERO, ZERO, scratch.keys[slot], tally)
+            _add_nearest(work.shared.nearest, shortlist.codes[slot], ZERO, scratch.keys[slot], tally)
         propose_best(scratch, tally, PROPOSAL_WEIGHTS, PROPOSED)
         if len(work.shared.analogues.index):
             rate(scratch, tally, NEW_PROPOSAL_WEIGHTS)
@@ -108,17 +102,14 @@ class Resemblance(Signal):
 
 
 @subroutine
-def _add_nearest(nearest: SparseView, item: int, like: float, late: float, merit: float, tally: Tally) -> None:
+def _add_nearest(nearest: SparseView, item: int, like: float, merit: float, tally: Tally) -> None:
     used = tally.used[0]
     sums = tally.sums
     for k in entries(nearest.spans, item, ALL if like + merit else 0):
         slot, used = slot_of(tally, used, nearest.index[k])
-        cosine = nearest.value[k]
         at = np.uint64(slot)
-        square = cosine * cosine
+        square = nearest.value[k] * nearest.value[k]
         sums[at, 0] += like * square
         sums[at, 1] += like * square * square
-        sums[at, 2] += like * cosine
-        sums[at, 3] += merit * square
-        sums[at, 4] += late * square
+        sums[at, 2] += merit * square
     tally.used[0] = used
