@@ -1,5 +1,6 @@
 """The default model on the field's usual tasks, beside the published records and beside SASRec."""
 
+import os
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ CASES = (
     "gowalla", "douban-book", "epinions-gbsr", "beauty-next", "ml1m-next", "ml100k-next", "diginetica-visits",
     "tafeng-basket", "films-visitors", "retail-carts", "beauty-new-items", "citeulike-new-items",
 )  # fmt: skip
+# Without these, Torch gets each step's logits from the system afresh, and an epoch takes up to three times as long.
+KEEP_MEMORY = {"THP_MEM_ALLOC_ENABLE": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
 
 def table(bench: Bench) -> Table:
@@ -40,7 +43,7 @@ def against_sasrec(bench: Bench) -> Table:
         if bench.peer_python:
             with log.open("w") as lines:
                 line = [bench.peer_python, HERE / "peer_sasrec.py", folder, *["--epochs", "1"] * bench.quick]
-                subprocess.run(line, stdout=lines, check=True)
+                subprocess.run(line, stdout=lines, env=os.environ | KEEP_MEMORY, check=True)
         elif not (log := folder / log.name).exists():
             sys.exit(f"There is no {log}: name a Python that has RecTools with --peer-python.")
         epochs = pl.read_ndjson(log)

@@ -388,7 +388,7 @@ def item_weights_pattern(random):
 def neighbours_pattern(random):
     """Users keep to their own tenth of the catalogue. After the fit, a few of each tenth take up a new item."""
     rows = noise(random, items=20).with_columns(item=pl.col("item") + 20 * (pl.col("user") % 10))
-    later = table_of([(user, 900 + user % 10) for user in range(100)])
+    later = table_of([(user, 900 + user % 10) for user in range(100)] + [(102, 900)])
     return kr.Dataset.read(rows), {"users": kr.Visitor([41, 42, 43]), "allow": range(900, 910), "later": later}, {902}
 
 
@@ -423,8 +423,9 @@ def friends_pattern(random):
 
 
 def attributes_pattern(random):
-    """Each trade has its own items, and the visitor only names theirs."""
+    """Each trade has its own items, and the visitor only names theirs. Cooks have done the least."""
     rows = noise(random, items=20).with_columns(item=pl.col("item") + 20 * (pl.col("user") % 5))
+    rows = rows.filter((pl.col("user") % 5 != 2) | (pl.col("user") < 200))
     users = pl.DataFrame({"user": range(300), "trade": ["baker", "smith", "cook", "weaver", "mason"] * 60})
     return kr.Dataset.read(rows, users=users), {"users": kr.Visitor(attributes={"trade": "cook"})}, set(range(40, 60))
 
@@ -469,7 +470,7 @@ def leads(model, signals, network, request, right):
 @pytest.mark.parametrize("signal", SIGNALS, ids=lambda signal: signal.name)
 def test_a_signal_finds_its_planted_pattern(signal):
     data, request, right = globals()[f"{signal.name.replace(' ', '_')}_pattern"](np.random.default_rng(1))
-    model = ensemble(data, rank=16)
+    model = ensemble(data, rank=16, half_life=1e4)  # Or popularity would fade, and find the trend.
     if "later" in request:
         model.update(request.pop("later"))
     assert int(model.recommend(**request)["item"][0]) in right

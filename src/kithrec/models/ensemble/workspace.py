@@ -185,7 +185,7 @@ def with_borrowed(shared: SharedView, statistics: Array, item: int, column: int)
     borrowed = 0.0
     for k in entries(shared.analogues.spans, item, ALL):
         borrowed += statistics[shared.analogues.index[k], column] * shared.analogues.value[k]
-    return statistics[item, column] + borrowed * novelty(shared, item)
+    return statistics[item, column] + (borrowed * novelty(shared, item) if borrowed else 0)
 
 
 @helper

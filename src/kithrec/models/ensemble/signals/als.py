@@ -1,7 +1,7 @@
 """The product of the person's ALS vector with the item's, and the item's nearness to any one of their likes."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from kithrec.core.scorer import Reason
 from kithrec.data import validate
 from kithrec.data.arrays import rows_of
 from kithrec.data.dataset import Dataset
-from kithrec.kernels.jit import Array
+from kithrec.kernels.jit import Array, helper
 from kithrec.kernels.lanes import LANES, cell, larger, load, prefetch, splat, store, total
 from kithrec.models.ensemble.shared.state import Shared
 from kithrec.models.ensemble.signal import TASTE, Column, Person, Signal, Source, cited
@@ -24,7 +24,7 @@ from kithrec.models.ensemble.vectors import (
     propose_by_vector,
 )
 from kithrec.models.ensemble.views import Floats, Matrix
-from kithrec.models.ensemble.workspace import MAX_ANCHORS, MAX_SEEDS, Work
+from kithrec.models.ensemble.workspace import MAX_ANCHORS, MAX_SEEDS, Scratch, Work
 
 # These were tuned for nDCG and the time of a list on film, music and review data.
 MAX_SCANNED = 1024  # The most liked items, among which it proposes.
@@ -92,7 +92,8 @@ class Als(Signal):
         values = work.scratch.values
         vectors = work.scratch.vectors
         width = work.shared.item_vectors.shape[1]
-        for c in range(count if size_of(work.people.interactions.spans, row) else 0):
+        size = size_of(work.people.interactions.spans, row)
+        for c in range(count if size else 0):
             prefetch(work.shared.item_vectors, work.shared.places[scratch.items[min(c + 2, count - 1)]])
             if not gather_vector(work, scratch.items[c]):
                 continue
@@ -103,14 +104,8 @@ class Als(Signal):
             values[c, column] = dot(work, OWN, OF_ITEM)
             values[c, column + 1] = dot(work, OWN_DIRECTION, OF_ITEM) / np.sqrt(dot(work, OF_ITEM, OF_ITEM) + TINY)
             values[c, column + 2] = dot(work, OF_LAST_FEW, OF_ITEM) * unit
-            # Σ strength × cosine⁴ over the anchors. Four sums, so that no step waits for the one before.
-            first = second = third = fourth = splat(0)
-            for d in range(0, width, 2):
-                first += load(scratch.anchors, d, 0) * cell(vectors, OF_ITEM, d)
-                second += load(scratch.anchors, d + 1, 0) * cell(vectors, OF_ITEM, d + 1)
-                third += load(scratch.anchors, d, LANES) * cell(vectors, OF_ITEM, d)
-                fourth += load(scratch.anchors, d + 1, LANES) * cell(vectors, OF_ITEM, d + 1)
-            near, far = larger((first + second) * unit, splat(0)), larger((third + fourth) * unit, splat(0))
+            near = larger(_products(scratch, width, 0) * unit, splat(0))
+            far = larger(_products(scratch, width, LANES) * unit, splat(0)) if size > LANES else splat(0)
             values[c, column + 3] = total(near * near * near * near + far * far * far * far)
             values[c, column + 4] = total(near * load(LATEST, 0, 0))
             values[c, column + 5] = total(near * near * load(LATEST, 1, 0))
@@ -139,3 +134,15 @@ class Als(Signal):
         products /= np.maximum(self.lengths, self.lengths[place])
         products[place] = 0
         return factors.head, SIMILARITY * products / products.max(initial=1e-12)
+
+
+@helper
+def _products(scratch: Scratch, width: int, anchor: int) -> Any:
+    """Of the item's vector with eight anchors, from this one on. With four sums, no step waits for the one before."""
+    first = second = third = fourth = splat(0)
+    for d in range(0, width, 4):
+        first += load(scratch.anchors, d, anchor) * cell(scratch.vectors, OF_ITEM, d)
+        second += load(scratch.anchors, d + 1, anchor) * cell(scratch.vectors, OF_ITEM, d + 1)
+        third += load(scratch.anchors, d + 2, anchor) * cell(scratch.vectors, OF_ITEM, d + 2)
+        fourth += load(scratch.anchors, d + 3, anchor) * cell(scratch.vectors, OF_ITEM, d + 3)
+    return first + second + third + fourth

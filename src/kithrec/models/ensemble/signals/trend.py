@@ -11,6 +11,7 @@ from kithrec.data.arrays import grown
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
 from kithrec.kernels.jit import Array
+from kithrec.kernels.lanes import prefetch
 from kithrec.models.ensemble.shared.state import PEOPLE, Edit, Shared, add_by_item
 from kithrec.models.ensemble.signal import TREND, Column, Person, Signal, Source, top_items
 from kithrec.models.ensemble.tally import Tally
@@ -68,6 +69,8 @@ class Trend(Signal):
         items = work.scratch.items
         values = work.scratch.values
         now = work.shared.now
+        for c in range(count):
+            prefetch(self.statistics, items[c])
         for kind in range(len(RATES)):
             decay = 2 ** -min(now * RATES[kind], MAX_EXPONENT)
             for c in range(count):
