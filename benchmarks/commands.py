@@ -1,4 +1,4 @@
-"""The whole `fit` command, against another installed kithrec such as an earlier release."""
+"""The default fit: the whole command against another installed kithrec, and what more threads give."""
 
 import os
 import statistics
@@ -8,7 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cases import Case
-from harness import Bench, Table, duration, timed
+from harness import Bench, Table, duration, timed, warm_up
+
+import kithrec as kr
+from kithrec.kernels.runner import CORES
 
 CASES = ("filmtrust", "lastfm-top", "ciao-top-future", "gowalla", "epinions-top")
 
@@ -42,3 +45,16 @@ def fits(bench: Bench) -> Table:
         yield [f"`{case.name}`", duration(theirs), duration(ours), f"{ratios[-1]:.2f}"]
     if not bench.only:
         yield ["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"]
+
+
+def serial_shares(bench: Bench) -> Table:
+    """The share s for which Amdahl's law, T(n) = T(1) (s + (1 − s) / n), gives the two times."""
+    yield ["Case", "One thread", f"{CORES} threads", "Times as fast", "Serial share"]
+    warm_up(kr.Ensemble())
+    for case in bench.cases(*CASES):
+        data = case.dataset()
+        models = [kr.Ensemble(threads=count) for count in (1, CORES)]
+        rounds = [[timed(model.fit, data)[0] for model in models] for _ in range(bench.repeats)]
+        alone, together = map(min, zip(*rounds, strict=True))
+        serial = (CORES * together / alone - 1) / (CORES - 1)
+        yield [f"`{case.name}`", duration(alone), duration(together), f"{alone / together:.2f}", f"{serial:.0%}"]

@@ -198,6 +198,7 @@ RECIPES = {
     "lastfm-top": Recipe(known("lastfm-2k"), (FIFTH, for_lists)),
     "lastfm-top-new-users": Recipe(known("lastfm-2k"), (a_fifth_of("user"), for_lists)),
     "ml100k-top": Recipe(known("ml-100k"), LIKES),
+    "ml100k-top-new-users": Recipe(known("ml-100k"), (without("time"), a_fifth_of("user"), rated(4), for_lists)),
     "ciao-top": Recipe(known("ciao"), LIKES),
     "ciao-top-future": Recipe(known("ciao"), (LATEST_TENTH, rated(4), for_lists)),
     "epinions-top": Recipe(known("epinions"), LIKES),

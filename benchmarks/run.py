@@ -26,6 +26,7 @@ PARTS = {
     "startup": "startup.table",
     "lists": "lists.speed",
     "fit": "commands.fits",
+    "threads": "commands.serial_shares",
     "questions": "questions.table",
     "sasrec": "records.against_sasrec",
     "libmf": "ratings.against_libmf",
@@ -102,7 +103,9 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--quick", action="store_true", help="try the parts on little data, and write to a copy")
     parser.add_argument("--case", action="append", default=[], help="only this case, in parts that have several")
-    parser.add_argument("--repeats", type=int, default=1, help="of each command of the part fit; the best counts")
+    parser.add_argument(
+        "--repeats", type=int, default=1, help="of each fit in the parts fit and threads; the best counts"
+    )
     parser.add_argument("--against", metavar="KITHREC", help="another installed kithrec command, for the part fit")
     parser.add_argument("--peer-python", metavar="PYTHON", help="one that has RecTools, for the part sasrec")
     options = parser.parse_intermixed_args()
