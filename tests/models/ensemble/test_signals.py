@@ -343,6 +343,16 @@ def test_counts_of_order_follow_updates_and_forgetting_exactly():
         assert found == pytest.approx(expected, abs=2e-3)
 
 
+def test_a_new_item_keeps_its_borrowed_weights_when_people_take_it():
+    world = World()
+    new = int(np.argmin(world.people))
+    world.model.update([{"user": user, "item": new, "action": "buy", "time": world.data.now} for user in range(8)])
+    world.data = world.model.data
+    from_likes = world.values("item weights")[0]
+    assert from_likes[:, new].any()
+    assert from_likes[:, new] == pytest.approx(from_likes @ world.analogues[new], rel=0.01, abs=2e-3)
+
+
 # Each pattern gives data, a request, and the items that should lead its list. `later` rows come by an update.
 
 

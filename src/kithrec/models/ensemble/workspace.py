@@ -166,8 +166,8 @@ def copy_sums(scratch: Scratch, tally: Tally, count: int, column: int) -> None:
 
 
 @subroutine
-def borrow_sums(work: Work, tally: Tally, count: int, column: int) -> None:
-    """As `copy_sums`. A new item also gets its share of the sums of its analogues."""
+def borrow_sums(work: Work, tally: Tally, count: int, column: int, fading: bool) -> None:
+    """As `copy_sums`. A new item also gets the sums of its analogues: if `fading`, only until people have met it."""
     scratch = work.scratch
     analogues = work.shared.analogues
     copy_sums(scratch, tally, count, column)
@@ -175,7 +175,7 @@ def borrow_sums(work: Work, tally: Tally, count: int, column: int) -> None:
         borrowed = splat(0)
         for k in entries(analogues.spans, scratch.items[c], ALL):
             borrowed += load(tally.sums, tally.slots[analogues.index[k]], 0) * analogues.value[k]
-        borrowed *= novelty(work.shared, scratch.items[c])
+        borrowed *= novelty(work.shared, scratch.items[c]) if fading else ONE
         store(scratch.values, c, column, load(scratch.values, c, column) + borrowed)
 
 

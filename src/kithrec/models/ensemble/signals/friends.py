@@ -80,7 +80,7 @@ class Friends(Signal):
 
     def describe(self, work: Work, row: int, tally: Tally, count: int, column: int) -> None:
         if tally.used[0] > 1:
-            borrow_sums(work, tally, count, column)
+            borrow_sums(work, tally, count, column, True)
             multiply_items(work, OF_FRIENDS, count, column + LANES)
 
     def evidence(self, person: Person, item: int, source: Source) -> Reason | None:

@@ -118,7 +118,7 @@ class ItemWeights(Signal):
         propose_best(work.scratch, tally, PROPOSAL_WEIGHTS, PROPOSED)
 
     def describe(self, work: Work, row: int, tally: Tally, count: int, column: int) -> None:
-        borrow_sums(work, tally, count, column)
+        borrow_sums(work, tally, count, column, False)  # It has no weights of its own until the next fit.
 
     def evidence(self, person: Person, item: int, source: Source) -> Reason | None:
         own = person.interactions

@@ -69,7 +69,7 @@ class Neighbours(Signal):
         propose_best(scratch, tally, PROPOSAL_WEIGHTS, PROPOSED)
 
     def describe(self, work: Work, row: int, tally: Tally, count: int, column: int) -> None:
-        borrow_sums(work, tally, count, column)
+        borrow_sums(work, tally, count, column, True)
 
     def evidence(self, person: Person, item: int, source: Source) -> Reason | None:
         """The person's likes that the item's last raters share, each weighted as in finding neighbours."""

@@ -121,7 +121,7 @@ class Order(Signal):
         propose_best(scratch, tally, PROPOSAL_WEIGHTS, PROPOSED)
 
     def describe(self, work: Work, row: int, tally: Tally, count: int, column: int) -> None:
-        borrow_sums(work, tally, count, column)
+        borrow_sums(work, tally, count, column, True)
 
     def evidence(self, person: Person, item: int, source: Source) -> Reason | None:
         events = person.events
