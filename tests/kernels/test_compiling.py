@@ -56,6 +56,39 @@ def test_an_install_that_cannot_be_written_works(install):
     assert "NUMBA_CACHE_DIR" in run(install, home="file")
 
 
+LONG_KERNEL = """
+from kithrec.kernels.jit import kernel
+
+def double(number):
+    return 2 * number
+
+if __name__ == "__main__":
+    import long_kernel
+    kernel(long_kernel.double)(1)
+"""
+AHEAD = """
+import sys
+from kithrec.kernels import ahead
+from kithrec.kernels.jit import awaits_caching, kernel
+from long_kernel import double
+
+print(awaits_caching(double))
+ahead.start(double, sys.argv[1])
+ahead.wait_for(double)
+print(awaits_caching(double), kernel(double)(21))
+"""
+
+
+@pytest.mark.parametrize(("module", "compiles_here"), [("long_kernel", False), ("missing", True)])
+def test_a_kernel_is_compiled_ahead_or_else_on_use(tmp_path, module, compiles_here):
+    (tmp_path / "long_kernel.py").write_text(LONG_KERNEL)
+    places = {"NUMBA_CACHE_DIR": str(tmp_path / "kernels"), "PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", AHEAD, module]
+    done = subprocess.run(command, env=os.environ | places, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["True", str(compiles_here), "42"]
+    assert ("Compiling" in done.stderr) == compiles_here
+
+
 @struct
 class Inner(NamedTuple):
     values: np.ndarray

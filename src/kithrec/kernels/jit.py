@@ -1,6 +1,7 @@
 # mypy: disable-error-code="attr-defined, no-untyped-call"
 """How every kernel is compiled and kept."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -42,6 +43,14 @@ def kernel(function: F, *, cached: bool = True) -> F:
     if cached:
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
+
+
+def awaits_caching(function: Callable[..., Any]) -> bool:
+    """Whether the cache lacks this kernel, and could keep it."""
+    stored = _Cache(function)
+    with suppress(OSError):
+        return os.access(stored.cache_path, os.W_OK) and not any(file._load_index() for file in stored._files)
+    return False
 
 
 def helper(function: F) -> F:

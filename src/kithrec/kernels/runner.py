@@ -85,6 +85,10 @@ def threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
+def thread_count() -> int:
+    return _threads.get()
+
+
 def serial_blas() -> AbstractContextManager[Any]:
     """Holds BLAS to one thread, because its threaded sums depend on the thread count."""
     return _blas_controller("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")

@@ -17,7 +17,7 @@ from kithrec.models.ensemble import diagnostics
 from kithrec.models.ensemble.folds import TimeProfile
 from kithrec.models.ensemble.learning import Learned, TrainingSet, learn
 from kithrec.models.ensemble.overlap import overlapped
-from kithrec.models.ensemble.passes import Signals
+from kithrec.models.ensemble.passes import Signals, compile_ahead
 from kithrec.models.ensemble.ranker import NO_RANKER, Blend, Ranker
 from kithrec.models.ensemble.shared.factors import MAX_RANK
 from kithrec.models.ensemble.shared.histories import event_depth
@@ -69,6 +69,7 @@ class Ensemble(Model[EnsembleSettings]):
         return max(ranker, rater._memory(data) if (rater := self._bayes(data)) else 0)
 
     def _learn(self, data: Dataset) -> Blend:
+        compile_ahead()
         streams = Streams.learn(data, self.settings, self.report)
         bayes = self._bayes(data)
         rater, ranker = overlapped(

@@ -11,9 +11,10 @@ from kithrec.core.scorer import Eligible, Lists, People
 from kithrec.data.changes import Changes
 from kithrec.data.dataset import Dataset
 from kithrec.data.rows import Rows
+from kithrec.kernels import ahead
 from kithrec.kernels.jit import Array, kernel
 from kithrec.kernels.lanes import whole_lanes
-from kithrec.kernels.runner import cut_evenly, run
+from kithrec.kernels.runner import cut_evenly, run, thread_count
 from kithrec.models.ensemble import dispatch
 from kithrec.models.ensemble.chain import chain_of, views_of
 from kithrec.models.ensemble.network import Network, Weights
@@ -151,7 +152,14 @@ class Signals:
         return flags
 
 
+def compile_ahead() -> None:
+    """The pass takes as long to compile as all other kernels of a fit, so a spare core starts on it at once."""
+    if thread_count() > 1:
+        ahead.start(serve, "kithrec.models.ensemble.blank_pass")
+
+
 @cache
 def _compiled(built_in: bool) -> Callable[..., None]:
     """The cache of compiled code would not notice a change to a signal from outside the package."""
+    ahead.wait_for(serve)
     return kernel(serve, cached=built_in)
