@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,14 +48,25 @@ def fits(bench: Bench) -> Table:
         yield ["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"]
 
 
+def wall_and_busy(model: kr.Model, data: kr.Dataset) -> tuple[float, float]:
+    """The seconds of a fit, and the mean number of cores that it keeps busy."""
+    start = time.process_time()
+    wall = timed(model.fit, data)[0]
+    return wall, (time.process_time() - start) / wall
+
+
+def serial_share(gain: float) -> str:
+    """The s for which Amdahl's law, T(n) = T(1) (s + (1 − s) / n), gives this gain."""
+    return f"{(CORES / gain - 1) / (CORES - 1):.0%}"
+
+
 def serial_shares(bench: Bench) -> Table:
-    """The share s for which Amdahl's law, T(n) = T(1) (s + (1 − s) / n), gives the two times."""
-    yield ["Case", "One thread", f"{CORES} threads", "Times as fast", "Serial share"]
+    yield ["Case", "One thread", f"{CORES} threads", "Times as fast", "Serial share", "Cores busy", "Share by those"]
     warm_up(kr.Ensemble())
     for case in bench.cases(*CASES):
         data = case.dataset()
         models = [kr.Ensemble(threads=count) for count in (1, CORES)]
-        rounds = [[timed(model.fit, data)[0] for model in models] for _ in range(bench.repeats)]
-        alone, together = map(min, zip(*rounds, strict=True))
-        serial = (CORES * together / alone - 1) / (CORES - 1)
-        yield [f"`{case.name}`", duration(alone), duration(together), f"{alone / together:.2f}", f"{serial:.0%}"]
+        rounds = [[wall_and_busy(model, data) for model in models] for _ in range(bench.repeats)]
+        (alone, _), (together, busy) = map(min, zip(*rounds, strict=True))
+        gains = [cell for gain in (alone / together, busy) for cell in (f"{gain:.2f}", serial_share(gain))]
+        yield [f"`{case.name}`", duration(alone), duration(together), *gains]
