@@ -86,6 +86,8 @@ class ModelFile:
                 size = os.fstat(file.fileno()).st_size
                 self._bytes = mmap.mmap(file.fileno() if mapped else -1, size, access=mmap.ACCESS_COPY) if size else b""
                 if isinstance(self._bytes, mmap.mmap) and not mapped:
+                    with suppress(AttributeError, OSError):  # Where there are huge pages, a large model is faster.
+                        self._bytes.madvise(mmap.MADV_HUGEPAGE)
                     file.readinto(self._bytes)
             self._start = 8 + int.from_bytes(self._bytes[:8], "little")
             self._header = json.loads(self._bytes[8 : self._start if self._start <= size else 0])
