@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 import kithrec as kr
@@ -112,3 +113,9 @@ def test_a_fold_never_knows_its_positives(timed):
             assert not known[users, items][users >= 0].any() and not brought[asking, items].any()
             kinds.add(queries.kind)
     assert kinds >= ({FAR_FUTURE, NEXT_STEPS, FEW_LIKES} if timed else {RANDOM_PAIRS, FEW_LIKES, NO_HISTORY})
+
+
+def test_times_that_give_only_an_order_get_twice_the_queries():
+    in_a_row = WORLD.ratings.with_columns(time=10**9 - 86_400 * pl.int_range(pl.len()).over("user"))
+    tables = in_a_row, WORLD.ratings, WORLD.ratings.drop("time")
+    assert [TimeProfile.of(kr.Dataset.read(rows)).queries for rows in tables] == [20_000, 10_000, 10_000]

@@ -14,7 +14,7 @@ from kithrec.core.streams import Pairing, Streams, StreamSettings
 from kithrec.data.dataset import Dataset
 from kithrec.models.bayes import MAX_SAMPLED, SAMPLED, Bayes
 from kithrec.models.ensemble import diagnostics
-from kithrec.models.ensemble.folds import TimeProfile
+from kithrec.models.ensemble.folds import STEPPING_QUERIES, TimeProfile
 from kithrec.models.ensemble.learning import Learned, TrainingSet, learn
 from kithrec.models.ensemble.overlap import overlapped
 from kithrec.models.ensemble.passes import Signals, compile_ahead
@@ -31,7 +31,7 @@ from kithrec.storage.checkpoints import stage
 class EnsembleSettings(StreamSettings):
     rank: int | None = setting(None, "The length of the ALS vectors. By default, up to 128.", 1, 1024)
     ease_items: int | None = setting(None, "How many of the most liked items get item weights. By default, all.", 1)
-    questions: int = setting(10_000, "How many held-out lists the ranker learns from. 0 keeps its prior weights.", 0)
+    questions: int | None = setting(None, "How many held-out lists the ranker learns from. 0 keeps its priors.", 0)
     new_every: int = setting(8, "Every so many places, a list may hold a new item that suits. 0 for never.", 0, 40)
     rater: bool = setting(True, "Whether to fit bayes too, which predicts ratings. Lists do not need it.")
     sampled: int = setting(MAX_SAMPLED, f"For bayes. {SAMPLED}", 1)
@@ -64,7 +64,7 @@ class Ensemble(Model[EnsembleSettings]):
         items = len(data.items)
         vectors = 8 * (self.settings.rank or MAX_RANK) * len(data.users)
         shared = 45 * rows + 30 * links + 100 * items + vectors
-        examples = 40_000 * min(self.settings.questions, rows)
+        examples = 40_000 * min(self.settings.questions or STEPPING_QUERIES, rows)
         ranker = shared + examples + sum(kind.memory(data) for kind in SIGNALS)
         return max(ranker, rater._memory(data) if (rater := self._bayes(data)) else 0)
 
@@ -99,7 +99,8 @@ class Ensemble(Model[EnsembleSettings]):
         depth = event_depth(data) if repeats or data.timed or "session" in data.history else 0
         given = {name: getattr(settings, name) for name in ("rank", "ease_items", "new_every")}
         config = Config(streams, repeats, depth, profile.pace, profile.forecast, seed=self.seed, **given)
-        training = stage(TrainingSet, TrainingSet.of, data, config, profile, settings.questions)
+        queries = profile.queries if settings.questions is None else settings.questions
+        training = stage(TrainingSet, TrainingSet.of, data, config, profile, queries)
         learned, signals = overlapped(
             data,
             lambda: learn(training, profile, self.seed),

@@ -12,6 +12,8 @@ from kithrec.models.ensemble.queries import BASKETS, FAR_FUTURE, FEW_LIKES, NO_H
 from kithrec.models.ensemble.shared.histories import Clock, latest_first
 
 # These were tuned for nDCG and the time of a fit on some twenty public data sets.
+QUERIES = 10_000
+STEPPING_QUERIES = 20_000  # Where nearly all ask for a next step, and so have only one positive.
 HELD = 0.2  # The share of an asking user's pairs that is held out.
 NEWCOMERS = 0.07  # The share of asking users who are held out whole.
 SLICE = 0.1  # Of all rows, between one cut in time and the next.
@@ -69,6 +71,11 @@ class TimeProfile:
             liking = np.unique(owners[(times > cut) & data.is_liked(rows)])
             profile.returning = len(liking) * len(active) // len(rows) * profile.forecast
         return profile
+
+    @property
+    def queries(self) -> int:
+        """How many the ranker learns from by default."""
+        return STEPPING_QUERIES if self.ordered and not self.forecast else QUERIES
 
 
 def fold_count(data: Dataset, profile: TimeProfile) -> int:
