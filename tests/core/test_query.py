@@ -131,6 +131,13 @@ def test_explain_says_where_an_item_stands(shop, user, options, standing):
     assert shop.explain(user, "b", **options).select("rank", "left_out").unique().rows() == [standing]
 
 
+def test_explain_gives_a_rank_as_far_down_as_it_is_asked_to_look():
+    fans = [{"user": user, "item": item} for item in range(1, 151) for user in range(item, 151)]
+    model = kr.Popular().fit(fans)
+    standings = [model.explain("new", item, n=n).row(0)[-2:] for item, n in ((100, 10), (101, 10), (101, 120))]
+    assert standings == [(100, "outranked"), (None, "outranked"), (101, None)]
+
+
 @pytest.mark.parametrize(
     ("user", "options", "cause"),
     [

@@ -232,8 +232,8 @@ class Answering(Guarded):
 
         Returns:
             A row for each part, largest first: `user`, `item`, `source`, `contribution`, `reason`, the evidence as
-            `items`, `friends` and `features`, and `basis`. All have the item's `rank` in the whole list, and
-            `left_out`, which is null or one of "seen", "hidden", "filtered", "capped" and "outranked".
+            `items`, `friends` and `features`, and `basis`. All have the item's `rank`, if it is among the first 100
+            or offset + n, and `left_out`: null or one of "seen", "hidden", "filtered", "capped" and "outranked".
 
         Raises:
             InputError: The item is unknown, or there is not exactly one user.

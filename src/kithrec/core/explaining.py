@@ -1,5 +1,7 @@
 """Why one item has its place in one person's list, or has none."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -8,7 +10,7 @@ from kithrec.core.lists import listing_for, served
 from kithrec.core.people import known_code, one_person
 from kithrec.core.query import Id, Query
 from kithrec.core.questions import Asked, request_of
-from kithrec.core.rankers import DEEPER, ItemRanker
+from kithrec.core.rankers import ItemRanker
 from kithrec.core.scorer import BASES, Scorer
 from kithrec.data.dataset import Dataset
 
@@ -44,7 +46,10 @@ def explanation(data: Dataset, scorer: Scorer, query: Query, item: Id) -> pl.Dat
 
 
 def _standing(listing: Listing, ranker: ItemRanker, query: Query, item: int) -> tuple[int | None, str | None]:
-    """The item's rank in the whole list, if it has one, and why it is not among the first offset + n, if it is not."""
+    """The item's rank, if it is near the top, and why it is not among the first offset + n, if it is not.
+
+    A rank far down would take a score for every item of the catalogue.
+    """
     if not listing.side.available[item]:
         return None, "hidden"
     if item in ranker.banned(THE_ONE).packed().index:
@@ -52,10 +57,10 @@ def _standing(listing: Listing, ranker: ItemRanker, query: Query, item: int) -> 
     excluded = listing.excluded is not None and item in listing.excluded.packed().index
     if excluded or not listing.allowed[item] or not len(served(ranker, query)):
         return None, "filtered"
-    depth = POOL
-    while item not in (listed := listing.lists(ranker, THE_ONE, depth).items[0]):
-        if listed[-1] < 0 or depth >= len(listing.side):
-            return None, "capped"
-        depth *= DEEPER
-    rank = int(np.flatnonzero(listed == item)[0]) + 1
-    return rank, "outranked" if query.n and rank > query.offset + query.n else None
+    end = query.offset + query.n if query.n else len(listing.side)
+    listed = listing.lists(ranker, THE_ONE, max(end, POOL)).items[0].tolist()
+    if item in listed:
+        rank = listed.index(item) + 1
+        return rank, "outranked" if rank > end else None
+    capped = listing.cap and (-1 in listed or item in replace(listing, cap=None).lists(ranker, THE_ONE, POOL).items)
+    return None, "capped" if capped else "outranked"

@@ -102,7 +102,7 @@ class Part(BaseModel):
 
 class Explanation(BaseModel):
     parts: list[Part]
-    rank: int | None = Field(description="The item's place in the whole list, if it has one.")
+    rank: int | None = Field(description="The item's place, if it is among the first 100 or offset + n.")
     left_out: Literal["seen", "hidden", "filtered", "capped", "outranked"] | None
 
 
