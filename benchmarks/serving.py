@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from harness import Bench, Table, server
 import kithrec as kr
 
 CONNECTIONS = 8
+ROUNDS = 3
 # Each request names a random user. Every `write_every`th one is a write, with a random item.
 SCRIPT = """
 local users, items, count = {{{users}}}, {{{items}}}, 0
@@ -88,14 +90,20 @@ SERVERS = {
 
 
 def table(bench: Bench) -> Table:
-    header, rows, seconds = ["Server"], {name: [name] for name in SERVERS}, 1 if bench.quick else 4
+    """The servers take turns, because the machine's speed drifts. Each figure is of the median round."""
+    header, rows, seconds = ["Server"], {name: [name] for name in SERVERS}, 1 if bench.quick else 3
     for case in bench.cases("lastfm-top", "epinions-top"):
         header += [f"`{case.name}`, reads", "One write in ten"]
-        with tempfile.TemporaryDirectory() as folder:
-            for name, (start, routes) in SERVERS.items():
-                with start(case, Path(folder)) as port:  # The first load only lets every worker come up.
-                    loads = [load(port, case, routes, write_every, seconds) for write_every in (0, 0, 10)]
-                rows[name] += [f"{rate:,.0f}, {slow:.0f} ms" for _, rate, slow in loads[1:]]
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+            loads = []
+            for start, routes in SERVERS.values():
+                loads.append(partial(load, running.enter_context(start(case, Path(folder))), case, routes))
+                loads[-1](0, seconds)  # It only lets every worker come up.
+            for write_every in (0, 10):
+                rounds = [[each(write_every, seconds)[1:] for each in loads] for _ in range(ROUNDS)]
+                for row, turns in zip(rows.values(), zip(*rounds, strict=True), strict=True):
+                    rate, slow = sorted(turns)[ROUNDS // 2]
+                    row.append(f"{rate:,.0f}, {slow:.0f} ms")
     yield from (header, *rows.values())
 
 
