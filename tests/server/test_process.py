@@ -59,6 +59,14 @@ def test_a_write_to_one_worker_shows_in_every_other(community, tmp_path, start_s
     assert len(workers) == 2
 
 
+def test_a_worker_lets_go_of_a_kept_connection_so_that_others_get_their_share(community, tmp_path, start_server):
+    kr.Popular().fit(community.events).save(path := tmp_path / "m.kith")
+    _, address = start_server(path, None, "--workers", "2")
+    with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+        answers = [client.get("/recommend?user=x").raise_for_status() for _ in range(100)]
+    assert [answer.headers.get("connection") for answer in answers].count("close") == 1
+
+
 def test_a_new_file_is_noticed_and_generated_requests_find_no_500(community, tmp_path, start_server):
     kr.Popular().fit(community.events).save(path := tmp_path / "m.kith")
     _, address = start_server(path)

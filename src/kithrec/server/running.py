@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import uvicorn
-from fastapi import FastAPI
 from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
@@ -19,6 +18,7 @@ from kithrec.live.children import end_with_parent
 from kithrec.live.service import log
 from kithrec.live.site import Site
 from kithrec.server.app import create_app
+from kithrec.server.balancing import Balanced
 from kithrec.server.guard import is_loopback
 
 SHORTEST_KEY = 16
@@ -60,13 +60,13 @@ def serve(open_site: Callable[[], Site], host: str, port: int, key: str | None, 
 
 def _start_worker(
     open_site: Callable[[], Site], key: str | None, options: dict[str, Any], gc_threshold: int
-) -> FastAPI:
+) -> Balanced:
     end_with_parent()
     gc.set_threshold(gc_threshold)
     progress.show_notes()
     _log_no_ids()
     try:
-        return create_app(open_site(), key, **options)
+        return Balanced(create_app(open_site(), key, **options))
     except InputError as error:
         log.error(f"kithrec: {error}")
         sys.exit(STARTUP_FAILURE)
