@@ -16,6 +16,7 @@ QUERIES = 10_000
 STEPPING_QUERIES = 20_000  # Where nearly all ask for a next step, and so have only one positive.
 HELD = 0.2  # The share of an asking user's pairs that is held out.
 NEWCOMERS = 0.07  # The share of asking users who are held out whole.
+WAITING = (0.02, 0.3)  # The least and the most that users without history add to that share.
 SLICE = 0.1  # Of all rows, between one cut in time and the next.
 COLD = (0.03, 0.15)  # The least and the largest share of items that are held out whole.
 MAX_FOLDS, MAX_CUTS = 4, 6
@@ -154,9 +155,11 @@ def _asking(data: Dataset, returning: Array, turn: int, queries: int, seed: int)
 
 
 def _share_of_newcomers(data: Dataset, profile: TimeProfile) -> float:
-    """More of them where many known users have no history."""
+    """More of them where many known users have no history. A forecast has real ones, and needs its rows."""
+    if profile.forecast:
+        return NEWCOMERS / 2 + WAITING[0]
     waiting = np.mean((data.history.sizes == 0) & (data.trusts.sizes + data.users.features.sizes > 0))
-    return NEWCOMERS * (0.5 if profile.forecast else 1) + float(np.clip(1.5 * waiting, 0.02, 0.3))
+    return NEWCOMERS + float(np.clip(1.5 * waiting, *WAITING))
 
 
 def _share_filling(profile: TimeProfile, others: int, returning: int) -> float:
