@@ -64,7 +64,8 @@ class Ensemble(Model[EnsembleSettings]):
         items = len(data.items)
         vectors = 8 * (self.settings.rank or MAX_RANK) * len(data.users)
         shared = 45 * rows + 30 * links + 100 * items + vectors
-        examples = 40_000 * min(self.settings.questions or STEPPING_QUERIES, rows)
+        queries = STEPPING_QUERIES if self.settings.questions is None else self.settings.questions
+        examples = 40_000 * min(queries, rows)
         ranker = shared + examples + sum(kind.memory(data) for kind in SIGNALS)
         return max(ranker, rater._memory(data) if (rater := self._bayes(data)) else 0)
 
